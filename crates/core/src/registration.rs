@@ -1,25 +1,31 @@
 //! One captured table, in one version.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Layout, TableName};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RegistrationStatus {
+    /// Not captured, until it is active again.
     Inactive,
+    /// Captured.
     #[default]
     Active,
     /// Final: this version never captures again.
     History,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CondenseOption {
+    /// Nothing. Subscriptions still get the changes.
     None,
+    /// Every committed change, in commit order.
     #[default]
     Part,
+    /// One net change for each key and file. Needs a key.
     Full,
 }
 

@@ -6,6 +6,7 @@ mod print;
 use std::io::{self, Read, Seek, Write};
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wakeline_core::{Error, ErrorKind, Result};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -15,15 +16,19 @@ use crate::{Catalog, FileEntry, TableEntry, Token};
 use print::Printer;
 
 /// A named view of a registration's changes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExtractionMap {
+    /// The name that `wakeline extract` takes.
     pub name: String,
+    /// The name of the registration whose changes it shows.
     pub registration: String,
-    /// All, if not given.
+    /// The columns to show. Default: all.
     pub columns: Option<Vec<String>>,
+    /// Columns that also get `DTL__BI_<column>`: their value before an update.
     #[serde(default)]
     pub before_image: Vec<String>,
+    /// Columns that also get `DTL__CI_<column>`: Y or N, for whether an update changed them.
     #[serde(default)]
     pub change_indicator: Vec<String>,
 }
@@ -43,7 +48,7 @@ impl ExtractionMap {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Image {
     /// An update is one row.
     #[default]

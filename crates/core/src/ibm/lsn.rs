@@ -3,15 +3,18 @@
 use std::fmt;
 use std::ops::Deref;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Offset, Result, Sequence};
 
 /// An architecture level, which is all that decides the width of an LSN.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Level {
+    /// LSNs of 10 bytes.
     #[serde(rename = "0801")]
     V0801,
+    /// LSNs of 16 bytes.
     #[default]
     #[serde(rename = "1001")]
     V1001,

@@ -6,6 +6,7 @@ pub mod register;
 #[cfg(test)]
 mod tests;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use lsn::{Level, Lsn, LsnBytes};
@@ -24,13 +25,15 @@ pub const CAPPARMS: &str = "IBMSNAP_CAPPARMS";
 /// Of the control tables.
 pub const DEFAULT_SCHEMA: &str = "ASN";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     /// Linux, UNIX and Windows.
     #[default]
     Luw,
+    /// z/OS.
     Zos,
+    /// IBM i.
     I,
 }
 
@@ -45,7 +48,7 @@ impl Platform {
 }
 
 /// The tables through which a server's changes are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeTables {
     /// Those that IBM's Capture writes.

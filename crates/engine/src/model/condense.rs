@@ -5,36 +5,48 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wakeline_condense::{Image, Location};
 use wakeline_core::{Error, ErrorKind, Result};
 
 use super::{Model, Server, parameters, suggestion};
 
-/// A job as the model or a parameter file states it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+/// A job that writes a source's committed changes to Parquet files.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CondenseSpec {
+    /// The name of the server to read. Required, unless the parameter file has a DBID.
     pub source: Option<String>,
-    /// A folder, or `s3://bucket/prefix`.
+    /// A folder, relative to this file, or `s3://bucket/prefix`.
     pub to: String,
-    /// Names, or patterns with `*`. By default, the source's registrations.
+    /// Names, or patterns with `*`. Default: the source's registered and subscribed tables, or else all.
     pub tables: Option<Vec<String>>,
+    /// Whether the job goes on after its first cycle. Default: "continuous".
     pub mode: Option<Mode>,
+    /// The sleep between cycles. Default: "1m".
     pub no_data_wait: Option<Span>,
+    /// How long a cycle waits at the end of the log for more. Default: "0s".
     pub cycle_idle: Option<Span>,
+    /// When files are closed, which makes them readable. Default: every 30 minutes.
     pub file_switch: Option<FileSwitch>,
+    /// Under Full condense, take an update of the key as a delete and an insert, rather than stop.
     pub allow_key_change: Option<bool>,
-    /// Without one, before images are kept where the source has them.
+    /// "ba" insists on before images, and "ai" keeps none. By default they are kept where the source has
+    /// them.
     pub image: Option<Image>,
+    /// How long to keep closed files. Default: for ever.
     pub retention: Option<Span>,
+    /// Starts each file's name.
     pub prefix: Option<String>,
-    /// A second name by which commands address the job.
+    /// A second name by which `--service` addresses the job.
     pub service: Option<String>,
+    /// Start each table with a copy of its rows, so that its files add up to the table.
     #[serde(default)]
     pub initial: bool,
-    /// Without one, a gap in one table, as from a schema change, is reloaded, and a lost place stops the job.
+    /// What missing changes do. By default a gap in one table is reloaded, and a lost place stops the job.
     pub on_gap: Option<OnGap>,
+    /// The path of a PowerExchange parameter file. Keys that are set here override it.
     pub params: Option<PathBuf>,
     #[serde(skip)]
     pub remarks: Remarks,
@@ -48,33 +60,39 @@ pub struct Remarks {
     pub without_effect: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
+    /// Cycles until it is shut down.
     Continuous,
+    /// Runs one cycle, closes its files and ends.
     Batch,
 }
 
 /// What to do when changes to a table are missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnGap {
+    /// Stop the job.
     Stop,
     /// Record the gap, and a copy of the table's rows.
     Reload,
 }
 
 /// Whichever comes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileSwitch {
+    /// Close the files after this long.
     pub every: Option<Span>,
+    /// Close the files after this many changes.
     pub records: Option<NonZeroU64>,
 }
 
 /// A length of time, such as `30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", extend("pattern" = r"^\s*(0|[0-9].*[A-Za-z])\s*$"))]
 pub struct Span(pub Duration);
 
 impl Span {

@@ -37,11 +37,8 @@ impl Model {
         }
     }
 
-    pub(super) fn parse(
-        text: &str,
-        path: &Path,
-        environment: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self> {
+    /// The model that `text` would be in the file `path`.
+    pub fn parse(text: &str, path: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let mut model: Self = toml::from_str(text).map_err(|error| syntax_error(&error, text, path))?;
         model.folder = path.parent().unwrap_or(path).into();
         for (name, server) in &mut model.servers {

@@ -3,55 +3,74 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wakeline_core::{Value, decimal};
 use wakeline_expr::{Expression, fragment};
 
 use super::suggestion;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// How one source table becomes one target table.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MapSpec {
+    /// The source table.
     pub from: String,
+    /// The target table, as `name` or `schema.name`. Default: the source's name.
     pub to: Option<Name>,
+    /// A condition in SQL. The target holds the rows for which it is true.
     #[serde(rename = "where")]
     pub filter: Option<Sql>,
+    /// New names for columns, as `{ old = "new" }`.
     #[serde(default)]
     pub rename: BTreeMap<String, Name>,
+    /// Columns that the target does not get.
     #[serde(default)]
     pub exclude: Vec<String>,
+    /// Further columns, each with its expression in SQL.
     #[serde(default)]
     pub compute: BTreeMap<Name, Sql>,
+    /// Types for the created table's columns, in the target's own SQL.
     #[serde(default)]
     pub types: BTreeMap<String, TypeName>,
+    /// For each column, what becomes of a value that does not fit. By default it stops the subscription.
     #[serde(default)]
     pub rules: BTreeMap<String, Rule>,
+    /// What the target table holds. Default: "copy".
     #[serde(default)]
     pub kind: TargetKind,
-    /// Only for a CCD table, here and below.
+    /// For a CCD table: whether it starts with a row for each of the source's. Default: true.
     pub complete: Option<bool>,
+    /// For a CCD table: whether it keeps only the last change of each key. Default: false.
     pub condensed: Option<bool>,
+    /// For a CCD table: the columns that get a second one with their earlier value, or true for all.
     pub before_image: Option<BeforeImage>,
+    /// For a CCD table: starts the names of before images. Up to 4 bytes. Default: "X".
     pub before_image_prefix: Option<Name>,
-    /// Only for a two-way table, here and below: the columns whose concurrent changes add up.
+    /// With `two_way`: columns whose concurrent changes add up.
     #[serde(default)]
     pub counters: Vec<String>,
+    /// With `two_way`: the shadow table's name, on each server.
     pub shadow: Option<Name>,
+    /// How collisions are settled. Default: "shadow".
     #[serde(default)]
     pub resolution: super::Resolution,
+    /// With `two_way`: where the keys of new rows come from.
     pub keys: Option<super::Keys>,
-    /// Whether the application's triggers do nothing for Wakeline's writes.
+    /// With `two_way`: vouches that the table's own triggers do nothing for Wakeline's writes.
     #[serde(default)]
     pub guarded_triggers: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TargetKind {
+    /// The source's rows.
     #[default]
     Copy,
     /// A copy in which each row has the time of its last commit.
     PointInTime,
+    /// A row for each change, as in IBM's consistent-change-data tables.
     Ccd,
 }
 
@@ -64,7 +83,7 @@ pub struct CcdForm {
 }
 
 /// The columns whose earlier values a CCD table keeps too.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or a list of columns")]
 pub enum BeforeImage {
     All(bool),
@@ -97,17 +116,19 @@ impl MapSpec {
     }
 }
 
-/// Of something on the target.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+/// A name on the target.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Name(pub String);
 
-#[derive(Clone, Debug, Deserialize)]
+/// An expression in SQL.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Sql(pub Expression);
 
-/// In the target's own SQL.
-#[derive(Clone, Debug, Deserialize)]
+/// A type in the target's own SQL.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct TypeName(pub String);
 

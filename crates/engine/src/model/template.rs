@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::DEFAULT_STATE;
+use super::{DEFAULT_STATE, SCHEMA_FILE};
 use crate::AvailableTable;
 
 /// The URLs must hold no password. Tables that cannot be captured as they are stand commented out.
@@ -53,7 +53,8 @@ tables = [
         );
     }
     format!(
-        "# A Wakeline model. `wakeline check` tests it against the servers, and `wakeline run` runs it.
+        "#:schema ./{SCHEMA_FILE}
+# A Wakeline model. `wakeline check` tests it against the servers, and `wakeline run` runs it.
 # Paths are relative to this file. In a URL, ${{NAME}} stands for an environment variable.
 
 # The change log and the catalog. If this folder is lost, it is rebuilt.

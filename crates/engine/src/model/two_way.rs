@@ -2,29 +2,33 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Existing, MapSpec, Model, SubscriptionSpec, TargetKind};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnConflict {
+    /// The latest or the preferred write wins, and the loser is kept on record.
     #[default]
     Resolve,
-    /// Until a person has decided.
+    /// It stops its direction until a person has decided.
     Stop,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Resolution {
+    /// By a shadow table, which holds each row's version.
     #[default]
     Shadow,
+    /// Not at all, which a two-way subscription refuses.
     None,
 }
 
 /// Where a two-way table's new keys come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Keys {
     /// The applications give every key, so a sequence or an auto-increment does not matter.

@@ -1,5 +1,6 @@
 //! Servers that are sets of unload files, and what their registrations must say.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wakeline_core::CondenseOption;
 use wakeline_core::tag::{TagKind, tag};
@@ -7,7 +8,7 @@ use wakeline_core::tag::{TagKind, tag};
 use super::{Model, RegistrationSpec, Server};
 
 /// The system whose unloads a server's files are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum UnloadKind {
     Vsam,

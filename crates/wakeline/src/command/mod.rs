@@ -7,6 +7,7 @@ mod cutover;
 mod demo;
 mod extract;
 mod files;
+mod generate;
 mod init;
 mod pause;
 mod preview;
@@ -91,6 +92,9 @@ pub enum Command {
     Conflicts(conflicts::Arguments),
     /// Remove slots, publications, triggers and Wakeline's own tables
     Teardown(teardown::Arguments),
+    /// Print shell completions or the model's JSON Schema, or write the man pages
+    #[command(subcommand)]
+    Generate(generate::What),
 }
 
 impl Command {
@@ -125,6 +129,7 @@ impl Command {
             Self::Widen(arguments) => widen::run(context, &arguments),
             Self::Conflicts(arguments) => conflicts::run(context, arguments),
             Self::Teardown(arguments) => teardown::run(context, arguments),
+            Self::Generate(what) => generate::run(what),
         }
     }
 }
