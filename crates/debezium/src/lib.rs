@@ -9,6 +9,7 @@ mod encoding;
 mod envelope;
 mod event;
 mod json;
+pub mod marks;
 mod table;
 mod temporal;
 
