@@ -10,6 +10,7 @@ mod numbering;
 mod peer;
 mod source;
 mod target;
+mod topics;
 mod tracer;
 
 pub use alteration::Alteration;
@@ -21,6 +22,7 @@ pub use target::{
     Binding, Blueprint, Commit, Destination, Durability, Loader, Operation, Step, StoredProgress, Target,
     Widening,
 };
+pub use topics::{Arrival, Fetched, Member, Partition, TopicReader, Topics};
 pub use tracer::{Descent, Earlier, Former, Provenance, Tracer};
 
 use crate::tag::TagKind;
