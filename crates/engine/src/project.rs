@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wakeline_core::contract::{Connector, Source};
+use wakeline_core::contract::{Broker, Connector, Source};
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::catalog::Catalog;
@@ -81,9 +81,16 @@ impl Project {
         connector.ok_or_else(|| unknown("server", server, self.connectors.keys().map(String::as_str)))
     }
 
-    /// The two-way ones too, from their sources to their targets.
+    /// `None` for a server that is a database.
+    pub fn broker(&self, server: &str) -> Option<&dyn Broker> {
+        self.connectors.get(server)?.broker()
+    }
+
+    /// Those between databases. The two-way ones too, from their sources to their targets.
     pub(crate) fn all_subscriptions(&self) -> impl Iterator<Item = Subscription<'_>> {
-        self.model.subscriptions.iter().map(|(name, spec)| Subscription { project: self, name, spec })
+        let all =
+            self.model.subscriptions.iter().map(|(name, spec)| Subscription { project: self, name, spec });
+        all.filter(|it| [&it.spec.source, &it.spec.target].iter().all(|server| self.broker(server).is_none()))
     }
 
     /// Those that are one-way.

@@ -7,6 +7,7 @@ mod compare;
 pub mod conformance;
 mod database;
 mod engine;
+mod kafka;
 mod lake;
 mod mysql;
 #[cfg(feature = "odbc")]
@@ -25,6 +26,7 @@ pub use compare::{assert_equal, difference};
 pub use database::{Cell, Database, Row, Session, SqlError};
 pub use engine::{Engine, Route};
 pub use fastrand::Rng;
+pub use kafka::{Kafka, KafkaMessage, KafkaRequest, KafkaResponse};
 pub use lake::{DuckDb, S3};
 pub use mysql::{Flavor, Mysql};
 #[cfg(feature = "odbc")]

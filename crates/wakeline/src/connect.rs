@@ -8,6 +8,7 @@ use wakeline_core::ibm::ChangeTables;
 use wakeline_core::{Error, ErrorKind, Result};
 use wakeline_engine::model::{Model, Server, odbc_string};
 use wakeline_ibm::{Ibm, Settings};
+use wakeline_kafka::Kafka;
 use wakeline_mysql::Mysql;
 use wakeline_odbc::{Address, Odbc};
 use wakeline_postgres::Postgres;
@@ -57,6 +58,9 @@ pub fn connector(url: &str, folder: &Path) -> Result<Arc<dyn Connector>> {
 }
 
 fn database(server: &Server, folder: &Path, scratch_folder: PathBuf) -> Result<Arc<dyn Connector>> {
+    if scheme(&server.url).as_deref() == Some("kafka") {
+        return Ok(Arc::new(Kafka::new(&server.url, folder)?));
+    }
     let host = host(&server.url, folder)?;
     let Some(tables) = server.change_tables() else { return Ok(host) };
     let Server { platform, compatibility, .. } = *server;
@@ -75,12 +79,16 @@ fn host(url: &str, folder: &Path) -> Result<Arc<dyn Host>> {
     if let Some(path) = file_path(url) {
         return Ok(Arc::new(Sqlite::new(folder.join(path))));
     }
-    match url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+    match scheme(url).as_deref() {
         Some("postgres" | "postgresql") => Ok(Arc::new(Postgres::new(url)?)),
         Some("mysql" | "mariadb") => Ok(Arc::new(Mysql::new(url)?)),
         _ => Err(Error::new(ErrorKind::Usage, "the URL names no kind of database that Wakeline knows")
-            .with_fix("write postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:PATH or odbc:DSN=NAME")),
+            .with_fix("write postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:PATH, odbc:DSN=NAME or kafka://HOST:PORT")),
     }
+}
+
+fn scheme(url: &str) -> Option<String> {
+    url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase())
 }
 
 fn file_path(url: &str) -> Option<&Path> {

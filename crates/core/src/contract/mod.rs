@@ -5,6 +5,7 @@
 //! [`Transient`](crate::ErrorKind::Transient) error the engine drops the connection and opens another.
 
 mod alteration;
+mod broker;
 mod handover;
 mod numbering;
 mod peer;
@@ -14,6 +15,7 @@ mod topics;
 mod tracer;
 
 pub use alteration::Alteration;
+pub use broker::{Broker, Cluster, Compression, Content, Intrusion, NewTopic, Producer, TopicState};
 pub use handover::{Handover, NamedSequence};
 pub use numbering::{Generator, Numbering, Series, Stride};
 pub use peer::{Lock, Lookup, Peer, SHADOW_COLUMNS, SHADOW_MESSAGE, Shadow};
@@ -73,6 +75,11 @@ pub trait Connector: Send + Sync {
     fn handover(&self, _: &Stop) -> Result<Box<dyn Handover>> {
         Err(Error::new(ErrorKind::Usage, "a cutover cannot tell whether writes to this kind of source have stopped")
             .with_fix("stop them, then run `wakeline run --once` and `wakeline verify`, and set the target's sequences yourself"))
+    }
+
+    /// Set for a server that holds topics rather than tables. It refuses all the connections above.
+    fn broker(&self) -> Option<&dyn Broker> {
+        None
     }
 
     /// Says why rows may have changed without being captured between two descriptions of a
