@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wakeline_core::contract::Connector;
-use wakeline_core::{ErrorKind, Result, Stop, TableName};
+use wakeline_core::{Column, ErrorKind, Result, Stop, Table, TableName};
 
 use crate::catalog::Catalog;
 use crate::status::Status;
@@ -14,7 +14,7 @@ use crate::{Project, RegistrationEntry};
 /// The name under which a source is opened just to be looked at.
 pub const NO_CAPTURE: &str = "wakeline_inspection";
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AvailableTable {
     pub name: String,
     pub key: Vec<String>,
@@ -23,6 +23,17 @@ pub struct AvailableTable {
     pub bytes: Option<u64>,
     /// What would stop its capture.
     pub problems: Vec<String>,
+    /// One for each problem.
+    pub fixes: Vec<String>,
+    pub columns: Vec<AvailableColumn>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AvailableColumn {
+    name: String,
+    #[serde(rename = "type")]
+    native: String,
+    nullable: bool,
 }
 
 /// A server's user tables, less their partitions.
@@ -40,16 +51,17 @@ pub fn available_tables(connector: &dyn Connector, stop: &Stop) -> Result<Vec<Av
         }
     }
     findings.extend(source.check(&captured)?);
-    let mut problems: HashMap<Option<String>, Vec<String>> = HashMap::new();
+    let mut problems: HashMap<Option<String>, Vec<(String, String)>> = HashMap::new();
     for finding in findings.into_iter().filter(|finding| finding.is_error()) {
-        problems.entry(finding.table).or_default().push(finding.problem);
+        problems.entry(finding.table).or_default().push((finding.problem, finding.fix));
     }
-    let available = listed.into_iter().zip(tables).map(|(listed, table)| AvailableTable {
-        name: listed.name.relative_to(&default_schema),
-        key: table.map(|table| table.key).unwrap_or_default(),
-        rows: listed.rows,
-        bytes: listed.bytes,
-        problems: problems.remove(&Some(listed.name.to_string())).unwrap_or_default(),
+    let column = |Column { name, native, nullable, .. }| AvailableColumn { name, native, nullable };
+    let available = listed.into_iter().zip(tables).map(|(listed, table)| {
+        let Table { key, columns, .. } = table.unwrap_or_default();
+        let (problems, fixes) = problems.remove(&Some(listed.name.to_string())).into_iter().flatten().unzip();
+        let (name, columns) =
+            (listed.name.relative_to(&default_schema), columns.into_iter().map(column).collect());
+        AvailableTable { name, key, rows: listed.rows, bytes: listed.bytes, problems, fixes, columns }
     });
     Ok(available.collect())
 }

@@ -1,5 +1,6 @@
 //! What a run reports about itself, through a file in the state folder.
 
+mod topology;
 mod trail;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use wakeline_core::{Error, ErrorKind, Micros, Result};
 
 use crate::state::{StateFolder, create_private, file_error};
+pub use topology::{FlowKind, ServerOutline, Topology};
 pub(crate) use trail::Trail;
 pub use trail::{Counts, Outcome, Run};
 
@@ -33,6 +35,13 @@ pub enum FlowState {
     Detached,
     Failed,
     Stopped,
+}
+
+impl FlowState {
+    pub const ALL: [Self; 9] = {
+        use FlowState::*;
+        [Starting, Copying, Running, Paused, Standby, Retrying, Detached, Failed, Stopped]
+    };
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +80,14 @@ pub struct FlowStatus {
     pub error: Option<String>,
 }
 
+impl FlowStatus {
+    /// The two parts of its error, as an [`Error`] prints them.
+    pub fn cause_and_fix(&self) -> Option<(&str, Option<&str>)> {
+        let error = self.error.as_deref()?;
+        Some(error.rsplit_once("\n  fix: ").map_or((error, None), |(cause, fix)| (cause, Some(fix))))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SourceStatus {
@@ -81,6 +98,8 @@ pub struct SourceStatus {
     /// Whether the source has been allowed to forget changes that a subscriber still needs.
     /// The change log is then their only copy.
     pub beyond_budget: bool,
+    /// In this run, with those that it tried again after.
+    pub errors: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,8 +109,19 @@ pub struct SubscriberStatus {
     pub flow: FlowStatus,
     pub source: String,
     pub target: String,
+    /// What the change log holds that it has not delivered.
+    pub lag_bytes: u64,
     pub changes_per_second: f64,
     pub tables: Vec<TableStatus>,
+}
+
+impl SubscriberStatus {
+    pub fn is_copying(&self) -> bool {
+        match self.flow.state {
+            FlowState::Running => self.tables.iter().any(|table| table.state == TableState::Copying),
+            state => state == FlowState::Copying,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -171,6 +201,12 @@ impl Status {
         written.map_err(|error| file_error(&path, &error))
     }
 
+    /// Whether the process waits for another, and leads no source.
+    pub fn is_standby(&self) -> bool {
+        let any = |states: &[FlowState]| self.sources.iter().any(|it| states.contains(&it.flow.state));
+        any(&[FlowState::Standby]) && !any(&[FlowState::Running, FlowState::Paused])
+    }
+
     pub fn flows(&self) -> impl Iterator<Item = &FlowStatus> {
         self.sources
             .iter()
@@ -178,7 +214,7 @@ impl Status {
             .chain(self.subscribers.iter().map(|subscriber| &subscriber.flow))
     }
 
-    fn flows_mut(&mut self) -> impl Iterator<Item = &mut FlowStatus> {
+    pub(crate) fn flows_mut(&mut self) -> impl Iterator<Item = &mut FlowStatus> {
         self.sources
             .iter_mut()
             .map(|source| &mut source.flow)
@@ -193,6 +229,10 @@ pub(crate) struct Health(Mutex<(FlowState, Option<String>)>, Mutex<Counts>);
 impl Health {
     pub fn count(&self, add: impl FnOnce(&mut Counts)) {
         add(&mut self.1.lock());
+    }
+
+    pub fn errors(&self) -> u64 {
+        self.1.lock().errors
     }
 
     pub fn get(&self) -> (FlowState, Option<String>) {

@@ -15,6 +15,9 @@ use crate::recover::{Recovered, recover};
 use crate::segment::{self, Name, Segment};
 use crate::{Checkpoint, LogReader, LogWriter, Origin};
 
+/// How exactly [`Log::bytes_after`] counts.
+const MARK_BYTES: u64 = 128 << 10;
+
 /// The caller must keep other writers out of the folder, with the state folder's lock.
 #[derive(Clone)]
 pub struct Log(Arc<Shared>);
@@ -35,6 +38,8 @@ struct State {
     segments: VecDeque<Segment>,
     tail: Checkpoint,
     wakes: u64,
+    /// Some of the commits that this process wrote, each with its segment's length at its end.
+    marks: VecDeque<(Offset, u64)>,
 }
 
 impl State {
@@ -47,6 +52,12 @@ impl State {
                 format!("changes after offset {after} are needed, but the change log starts at {start}");
             Error::new(ErrorKind::Gap, cause).with_fix("resync the subscriber's tables")
         })
+    }
+
+    /// The length of `segment` at its last mark that `offset` contains.
+    fn marked_length(&self, segment: &Segment, offset: Offset) -> u64 {
+        let mark = self.marks.range(..self.marks.partition_point(|mark| mark.0 <= offset)).next_back();
+        mark.filter(|mark| mark.0 > segment.start.position.offset).map_or(0, |mark| mark.1)
     }
 
     fn open_segment(&mut self) -> &mut Segment {
@@ -120,7 +131,7 @@ impl Log {
     fn assemble(folder: Folder, recovered: Recovered) -> (Log, LogWriter) {
         let Recovered { origin, segments, frames, tail, slots } = recovered;
         let bytes = AtomicU64::new(segments.iter().map(|segment| segment.length).sum());
-        let state = Mutex::new(State { segments, tail, wakes: 0 });
+        let state = Mutex::new(State { segments, tail, wakes: 0, marks: VecDeque::new() });
         let (names, changed) = Default::default();
         let log = Self(Arc::new(Shared { folder, origin, bytes, names, state, changed }));
         (log.clone(), LogWriter::new(log, frames, slots))
@@ -143,6 +154,18 @@ impl Log {
     /// The size on disk, with what is not yet committed.
     pub fn bytes(&self) -> u64 {
         self.0.bytes.load(Relaxed)
+    }
+
+    /// The size of the commits that `offset` does not contain. It may count [`MARK_BYTES`] too many,
+    /// or the rest of a segment that an earlier process wrote.
+    pub fn bytes_after(&self, offset: Offset) -> u64 {
+        let state = self.0.state.lock();
+        if offset >= state.tail.position.offset {
+            return 0;
+        }
+        let first = state.segments.partition_point(|it| it.start.position.offset <= offset).saturating_sub(1);
+        let all: u64 = state.segments.range(first..).map(|segment| segment.length).sum();
+        all - state.marked_length(&state.segments[first], offset)
     }
 
     /// Waits until the tail is past `offset`, and says whether it is.
@@ -209,6 +232,13 @@ impl Log {
     pub(crate) fn publish(&self, tail: &Checkpoint, length: u64) {
         let mut state = self.0.state.lock();
         state.open_segment().length = length;
+        let (offset, open) = (tail.position.offset, &state.segments[state.segments.len() - 1]);
+        if length >= state.marked_length(open, offset) + MARK_BYTES {
+            let released =
+                state.marks.partition_point(|mark| mark.0 <= state.segments[0].start.position.offset);
+            state.marks.drain(..released);
+            state.marks.push_back((offset, length));
+        }
         tail.position.proof.clone_into(&mut state.tail.position.proof);
         state.tail.position.offset = tail.position.offset;
         (state.tail.sequence, state.tail.time) = (tail.sequence, tail.time);

@@ -3,6 +3,7 @@
 mod command;
 mod connect;
 mod control;
+mod logging;
 mod output;
 mod progress;
 mod scope;
@@ -22,6 +23,9 @@ struct Arguments {
     /// The model
     #[arg(short = 'c', long = "config", value_name = "FILE", default_value = "wakeline.toml", global = true)]
     model: PathBuf,
+    /// How to write the log on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", global = true)]
+    log_format: logging::LogFormat,
     #[command(subcommand)]
     command: command::Command,
 }
@@ -34,14 +38,14 @@ pub struct Context {
 }
 
 fn main() -> ExitCode {
-    let Arguments { model, command } = Arguments::parse();
-    progress::log_to_standard_error();
+    let Arguments { model, log_format, command } = Arguments::parse();
+    logging::start(log_format);
     let context = Context { model, stop: stop_on_signal() };
     match command.run(&context) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
-            output::remark(format_args!("error: {error}"));
+            logging::last_word(&error);
             ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
         }
     }

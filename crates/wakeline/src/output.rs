@@ -12,6 +12,9 @@ pub fn line(text: impl Display) {
 }
 
 pub fn remark(text: impl Display) {
+    if crate::logging::is_json() {
+        return crate::logging::remark(&text.to_string());
+    }
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 

@@ -31,6 +31,10 @@ pub fn log_to_standard_error() {
     tracing_subscriber::fmt().with_target(false).log_internal_errors(false).with_writer(|| AboveBars).init();
 }
 
+pub fn hide_bars() {
+    BARS.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+}
+
 /// Shows on a terminal, for as long as `work` takes, that it goes on.
 pub fn while_busy<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
     let style = ProgressStyle::with_template("{spinner} {msg}, {elapsed}").expect("the template is valid");

@@ -141,6 +141,7 @@ impl<'a> Feed<'a> {
             log_bytes: log.map_or(0, Log::bytes),
             source_bytes: shared.retention.held_bytes,
             beyond_budget: shared.beyond_budget,
+            errors: self.health.errors(),
         }
     }
 }

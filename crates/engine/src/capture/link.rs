@@ -272,6 +272,7 @@ impl<'a> Link<'a> {
             },
             source: self.feed.server.clone(),
             target: self.subscriber.target().into(),
+            lag_bytes: self.feed.log.get().zip(delivered.offset).map_or(0, |(log, at)| log.bytes_after(at)),
             changes_per_second: delivered.rate,
             tables,
         }

@@ -31,12 +31,19 @@ impl Project {
         Ok(registers)
     }
 
-    /// Up to `limit` collisions, those that wait and then the latest, oldest first; and how many there are.
-    pub fn conflicts(&self, limit: usize) -> Result<(Vec<Conflict>, u64)> {
+    /// Up to `limit` wanted collisions, those that wait and then the latest, oldest first; and how many there are.
+    pub fn conflicts(
+        &self,
+        limit: usize,
+        is_wanted: impl Fn(&Conflict) -> bool,
+    ) -> Result<(Vec<Conflict>, u64)> {
         let (mut kept, mut count) = (BTreeMap::new(), 0);
         for (mut site, register) in self.registers()? {
             let server = site.server.clone();
             let keep = |conflict: Conflict| {
+                if !is_wanted(&conflict) {
+                    return self.stop.check();
+                }
                 count += 1;
                 let conflict = Conflict { server: server.clone(), ..conflict };
                 kept.insert(

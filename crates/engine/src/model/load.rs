@@ -17,6 +17,11 @@ const LONGEST_NAME: usize = 100;
 
 impl Model {
     pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&Self::read(path)?, path, &|name| std::env::var(name).ok())
+    }
+
+    /// The text of a model's file.
+    pub fn read(path: &Path) -> Result<String> {
         let mut text = String::new();
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(LARGEST_FILE.0 + 1).read_to_string(&mut text));
@@ -33,7 +38,7 @@ impl Model {
             Err(error) => {
                 Err(refuse(&error, "name a model with -c, or write one with `wakeline init SOURCE TARGET`"))
             }
-            Ok(_) => Self::parse(&text, path, &|name| std::env::var(name).ok()),
+            Ok(_) => Ok(text),
         }
     }
 

@@ -80,9 +80,8 @@ fn any_table_name_stays_text() {
     let table = |name: &str, problems| AvailableTable {
         name: name.into(),
         key: vec![name.into()],
-        rows: None,
-        bytes: None,
         problems,
+        ..AvailableTable::default()
     };
     let name = "a\"\\\n[server.x]";
     let tables = [table(name, vec![]), table("b", vec![name.into()])];

@@ -31,6 +31,8 @@ struct Run {
     /// Set once no flow will run any more.
     ended: Option<Error>,
     is_restarting: bool,
+    /// Whether the process stays for orders once its flows have failed.
+    outlasts_failure: bool,
     restarts: u64,
     /// The sources whose capture is to start over, and why.
     lost: BTreeMap<String, String>,
@@ -120,6 +122,14 @@ impl Board {
         (run.status, run.is_restarting, run.restarts) = (None, true, run.restarts + 1);
         stop.request();
         true
+    }
+
+    pub(super) fn outlast_failure(&self) {
+        self.run.lock().outlasts_failure = true;
+    }
+
+    pub(super) fn outlasts_failure(&self) -> bool {
+        self.run.lock().outlasts_failure
     }
 
     pub fn restarts(&self) -> u64 {

@@ -10,8 +10,10 @@ mod quarantine;
 mod recover;
 mod verify;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
-use wakeline_core::{Result, Stop};
+use wakeline_core::{Micros, Result, Stop};
 
 use crate::status::Status;
 use crate::{CutoverOrder, Project, RunOptions};
@@ -81,10 +83,17 @@ impl Project {
     /// Like [`Self::run`], but orders can reach the flows, and have them start again.
     pub fn serve(&self, options: &RunOptions, observe: &mut dyn FnMut(&Status)) -> Result<bool> {
         let mut rounds = || loop {
+            let mut last = Status::default();
             let all_well = self.run(options, &mut |status| {
                 self.board.show(status);
                 observe(status);
+                if !status.running {
+                    last.clone_from(status);
+                }
             })?;
+            if !all_well && !options.once && self.board.outlasts_failure() {
+                self.await_revival(&last, observe)?;
+            }
             let Some(lost) = self.board.next_round(&self.stop) else { return Ok(all_well) };
             for (source, cause) in &lost {
                 if let Err(error) = self.start_capture_over(source, cause) {
@@ -93,6 +102,35 @@ impl Project {
             }
         };
         rounds().inspect_err(|error| self.board.fail(error))
+    }
+
+    /// Has [`Self::serve`] go on taking orders once all flows have ended and one has failed, since an
+    /// order may revive them. Batch jobs still end, as whoever started them waits for that.
+    pub fn outlast_failure(&self) {
+        if self.jobs().filter(|job| job.is_batch()).count() < self.subscribers().len() {
+            self.board.outlast_failure();
+        }
+    }
+
+    /// Repeats the `last` report, with its lag growing, until the flows are to start again or the process to end.
+    fn await_revival(&self, last: &Status, observe: &mut dyn FnMut(&Status)) -> Result<()> {
+        if self.stop.requested() {
+            return Ok(());
+        }
+        let (_ownership, ended) = (self.own()?, Micros::now());
+        tracing::warn!(
+            "no flow is left; the process goes on listening, and `wakeline reload` starts them again"
+        );
+        loop {
+            let mut status = Status { running: true, updated_at: Micros::now(), ..last.clone() };
+            let idle = status.updated_at.seconds_since(ended).round();
+            status.flows_mut().for_each(|flow| flow.lag_seconds += idle);
+            status.subscribers.iter_mut().for_each(|subscriber| subscriber.changes_per_second = 0.0);
+            observe(&status);
+            if self.stop.sleep(Duration::from_secs(1)).is_err() {
+                return Ok(());
+            }
+        }
     }
 
     /// Runs `work` while the `subscribers` run. A project that has run them alone has stopped for good.

@@ -1,9 +1,11 @@
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use wakeline_core::{Micros, Result};
-use wakeline_engine::{Conflict, ConflictState, Party};
+use wakeline_core::Result;
+use wakeline_engine::ConflictState;
 
+use crate::control::lists::{Collision, CollisionOrder, Collisions, Write};
+use crate::control::{Paging, Reach};
 use crate::output::{self, count, word};
 use crate::{Context, scope::Scope};
 
@@ -11,6 +13,7 @@ use crate::{Context, scope::Scope};
 const LONGEST_VALUE: usize = 60;
 
 #[derive(clap::Args)]
+#[command(mut_arg("at", |at| at.conflicts_with("source")))]
 #[command(group = clap::ArgGroup::new("action").args(["restore", "settle", "clear"]))]
 pub struct Arguments {
     #[command(flatten)]
@@ -30,64 +33,59 @@ pub struct Arguments {
     /// Delete the records that are older than this, such as 30d; 0s for all
     #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
     clear: Option<Duration>,
+    #[command(flatten)]
+    reach: Reach,
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
-    let project = Scope { two_way: true, ..arguments.scope }.open_whole(context)?;
+    let open = || Scope { two_way: true, ..arguments.scope.clone() }.open_whole(context);
+    let give = |order| arguments.reach.review(context, &order, open);
     if let Some(id) = arguments.restore {
-        let Conflict { server, table, key, .. } = project.restore_loser(id)?;
-        output::line(format_args!(
-            "Restored {key} of {table} on server {server}. It reaches the others as any write does."
-        ));
-    } else if let (Some(id), Some(keep)) = (arguments.settle, &arguments.keep) {
-        let settled = count(project.settle_conflicts(id, keep)?, "record");
-        output::line(format_args!("Decided {settled} for server {keep}. Run again to go on."));
-    } else if let Some(age) = arguments.clear {
-        let time = Micros(Micros::now().0.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)));
-        output::line(format_args!("Deleted {}.", count(project.clear_conflicts(time)?, "record")));
-    } else {
-        let (conflicts, total) = project.conflicts(arguments.limit)?;
-        if arguments.json {
-            output::json(&conflicts.iter().map(describe).collect::<Vec<_>>());
-        } else {
-            conflicts.iter().for_each(|conflict| output::line(show(conflict)));
+        if let Some(Collision { found_on, table, key, .. }) = give(CollisionOrder::Restore { id })?.restored {
+            output::line(format_args!(
+                "Restored {key} of {table} on server {found_on}. It reaches the others as any write does."
+            ));
         }
-        let rest = if conflicts.len() as u64 == total { "" } else { "; --limit lists more" };
-        output::remark(format_args!("{} on record{rest}", count(total, "collision")));
+    } else if let (Some(id), Some(keep)) = (arguments.settle, &arguments.keep) {
+        let settled = count(give(CollisionOrder::Settle { id, keep: keep.clone() })?.records, "record");
+        output::line(format_args!("Decided {settled} for server {keep}. Run again, or reload, to go on."));
+    } else if let Some(age) = arguments.clear {
+        let deleted = give(CollisionOrder::Clear { older_than_seconds: age.as_secs_f64() })?.records;
+        output::line(format_args!("Deleted {}.", count(deleted, "record")));
+    } else {
+        let page =
+            arguments.reach.list(context, &Collisions::default(), &Paging::first(arguments.limit), open)?;
+        let oldest_first = page.items.iter().rev();
+        if arguments.json {
+            output::json(&oldest_first.map(describe).collect::<Vec<_>>());
+        } else {
+            oldest_first.for_each(|collision| output::line(show(collision)));
+        }
+        let rest = if page.more { "; --limit lists more" } else { "" };
+        output::remark(format_args!(
+            "{} on record{rest}",
+            count(page.total.unwrap_or_default(), "collision")
+        ));
     }
     Ok(true)
 }
 
-fn time(at: Micros) -> String {
-    humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_micros(at.0.max(0) as u64)).to_string()
+/// With each row as an object, where scripts find a column by its name.
+fn describe(collision: &Collision) -> Value {
+    let mut described = json!(collision);
+    for (side, write) in [("winner", &collision.winner), ("loser", &collision.loser)] {
+        described[side]["row"] = write.row.as_ref().map(|row| Value::from_iter(row.iter().cloned())).into();
+    }
+    described
 }
 
-fn describe(conflict: &Conflict) -> Value {
-    let party = |it: &Party| {
-        let row = it.row.as_ref().map(|row| Value::from_iter(row.iter().cloned()));
-        let (version, written_at) = (it.stamp.version, it.written_at.map(time));
-        json!({ "server": it.server, "written_at": written_at, "version": version, "transaction": it.transaction, "row": row })
-    };
-    json!({
-        "id": conflict.id,
-        "found_at": time(Micros(conflict.id)),
-        "found_on": conflict.server,
-        "state": conflict.state,
-        "kind": conflict.kind,
-        "table": conflict.table.to_string(),
-        "key": conflict.key,
-        "winner": party(&conflict.winner),
-        "loser": party(&conflict.loser),
-    })
-}
-
-pub fn show(conflict: &Conflict) -> String {
-    let Conflict { id, state, server, table, key, kind, winner, loser, .. } = conflict;
+pub fn show(collision: &Collision) -> String {
+    let Collision { id, state, found_on: server, table, key, kind, winner, loser, .. } = collision;
     let is_open = matches!(state, ConflictState::Waiting | ConflictState::Decided);
     let width = winner.server.chars().count().max(loser.server.chars().count());
-    let party = |role: &str, it: &Party| {
+    let party = |role: &str, it: &Write| {
         let cell = |(name, value): &(String, Option<String>)| match value {
             Some(text) if text.chars().nth(LONGEST_VALUE).is_some() => {
                 format!("{name}={}...", text.chars().take(LONGEST_VALUE).collect::<String>())
@@ -96,14 +94,14 @@ pub fn show(conflict: &Conflict) -> String {
         };
         let row = match &it.row {
             Some(row) => row.iter().map(cell).collect::<Vec<_>>().join(" "),
-            None if word(kind) == "orphan" => "deleted the row's parent".into(),
-            None if word(kind) == "unique" => "another row, which the constraint does not name".into(),
+            None if kind == "orphan" => "deleted the row's parent".into(),
+            None if kind == "unique" => "another row, which the constraint does not name".into(),
             None => "deleted it".into(),
         };
-        format!("  {role:7} {:width$}  {:27}  {row}", it.server, it.written_at.map(time).unwrap_or_default())
+        format!("  {role:7} {:width$}  {:27}  {row}", it.server, it.written_at.as_deref().unwrap_or_default())
     };
     let [first, second] = if is_open { ["later", "earlier"] } else { ["won", "lost"] };
-    let head = format!("{id}  {table} {key}: {}, found on {server}, {}", word(kind), word(state));
+    let head = format!("{id}  {table} {key}: {kind}, found on {server}, {}", word(state));
     [head, party(first, winner), party(second, loser)]
         .map(|line| line.replace(char::is_control, " "))
         .join("\n")

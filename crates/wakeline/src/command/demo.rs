@@ -111,9 +111,11 @@ fn collide(context: &Context, folder: &Path, number: usize) -> Result<()> {
     context.stop.sleep(Duration::from_millis(2))?;
     write(1, "UPDATE products SET stock = stock - 2, price = 45")?;
     replicate()?;
-    let (conflicts, _) = project.conflicts(1)?;
+    let (conflicts, _) = project.conflicts(1, |_| true)?;
     conflicts.iter().for_each(|it| {
-        super::conflicts::show(it).lines().for_each(|line| output::line(format_args!("   {line}")))
+        super::conflicts::show(&it.clone().into())
+            .lines()
+            .for_each(|line| output::line(format_args!("   {line}")))
     });
     for (site, path) in ["east", "west"].into_iter().zip(&paths) {
         let read = |it: Connection| {

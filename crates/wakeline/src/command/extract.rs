@@ -7,8 +7,8 @@ use wakeline_core::{Error, ErrorKind, Result, Stop};
 use wakeline_engine::Job;
 use wakeline_engine::model::suggestion;
 
-use super::files::chosen;
 use crate::Context;
+use crate::control::lists::chosen_jobs;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,7 +38,7 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
     let maps = &project.model.extraction_maps;
     let map = maps.iter().find(|map| map.name == arguments.map).cloned();
     let map = map.unwrap_or_else(|| ExtractionMap::generated(&arguments.map));
-    let catalog = catalog_of(&map, &chosen(&project, arguments.service.as_deref())?, maps)?;
+    let catalog = catalog_of(&map, &chosen_jobs(&project, arguments.service.as_deref())?, maps)?;
     let extraction = Extraction {
         map,
         application: arguments.application,

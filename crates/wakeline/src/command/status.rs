@@ -7,6 +7,7 @@ use wakeline_engine::model::DEFAULT_STATE;
 use wakeline_engine::status::{FlowState, FlowStatus, Run, Status};
 
 use crate::Context;
+use crate::control::Reach;
 use crate::output::{self, word};
 
 #[derive(clap::Args)]
@@ -15,11 +16,13 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     max_lag: Option<Duration>,
     /// Read this state folder instead of the model's
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "at")]
     state: Option<PathBuf>,
     /// How many of each subscriber's latest runs to list; JSON has all that are kept
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
+    #[command(flatten)]
+    reach: Reach,
     #[arg(long)]
     json: bool,
 }
@@ -27,6 +30,7 @@ pub struct Arguments {
 pub fn run(context: &Context, arguments: &Arguments) -> Result<bool> {
     let status = match &arguments.state {
         Some(folder) => Status::read(folder)?,
+        None if arguments.reach.is_remote() => arguments.reach.status(context)?,
         None if context.model.exists() || !Path::new(DEFAULT_STATE).is_dir() => context.load()?.status()?,
         None => without_model()?,
     };

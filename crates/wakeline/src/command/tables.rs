@@ -2,26 +2,34 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use indicatif::HumanCount;
-use wakeline_core::Result;
+use wakeline_core::{Error, ErrorKind, Result};
 use wakeline_engine::available_tables;
 
 use crate::connect::connector;
+use crate::control::lists::Available;
+use crate::control::{Paging, Reach};
 use crate::{Context, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A server of the model, or a URL
     server: String,
+    #[command(flatten)]
+    reach: Reach,
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(context: &Context, Arguments { server, json }: &Arguments) -> Result<bool> {
-    let tables = if server.contains(':') {
+pub fn run(context: &Context, Arguments { server, reach, json }: &Arguments) -> Result<bool> {
+    let tables = if server.contains(':') && reach.is_remote() {
+        return Err(
+            Error::new(ErrorKind::Usage, "--at takes no URL").with_fix("name a server of that run's model")
+        );
+    } else if server.contains(':') {
         available_tables(&*connector(server, Path::new(""))?, &context.stop)?
     } else {
-        available_tables(context.load()?.connector(server)?, &context.stop)
-            .map_err(|error| error.on_server(server))?
+        let list = Available { server: server.clone(), max_age: 0 };
+        reach.list(context, &list, &Paging::all(), || context.load())?.items
     };
     if *json {
         output::json(&tables);

@@ -1,7 +1,7 @@
 use wakeline_condense::{Dialect, views};
 use wakeline_core::Result;
 
-use super::files::chosen;
+use crate::control::lists::chosen_jobs;
 use crate::{Context, output};
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Arguments {
 pub fn run(context: &Context, arguments: &Arguments) -> Result<bool> {
     let project = context.load()?;
     let dialect = if arguments.dialect == "spark" { Dialect::Spark } else { Dialect::DuckDb };
-    for job in chosen(&project, Some(project.control.job(arguments.service.as_deref())?))? {
+    for job in chosen_jobs(&project, Some(project.control.job(arguments.service.as_deref())?))? {
         output::line(views(&job.catalog()?, dialect, job.spec.retention.is_some())?.trim_end());
     }
     Ok(true)

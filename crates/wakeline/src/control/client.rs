@@ -5,13 +5,14 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, ClientBuilder, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use url::{Host, Url};
+use url::Url;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
-use super::{Failure, runtime, socket_path, token};
+use super::failure::Failure;
+use super::{is_loopback, runtime, socket_path, token};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(50);
@@ -62,11 +63,7 @@ pub fn remote(at: &str, authority: Option<&Path>) -> Result<Line> {
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
     let url =
         url.ok_or_else(|| usage("--at is not an address", "write https://HOST:PORT, without a password"))?;
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
+    let is_loopback = url.host().is_some_and(|host| is_loopback(host.to_owned()));
     let client = if is_loopback { Client::builder().no_proxy() } else { Client::builder() };
     let client = match (url.scheme(), authority) {
         ("http", _) if !is_loopback => {
@@ -86,20 +83,39 @@ pub fn remote(at: &str, authority: Option<&Path>) -> Result<Line> {
 }
 
 pub fn send<T: DeserializeOwned>(line: Line, route: &str, order: &impl Serialize, stop: &Stop) -> Result<T> {
+    exchange(line, stop, |client, address| client.post(format!("{address}{route}")).json(order))
+}
+
+/// Each field of `parameters` that is set goes into the query.
+pub fn fetch<T: DeserializeOwned>(
+    line: Line,
+    route: &str,
+    parameters: &[serde_json::Value],
+    stop: &Stop,
+) -> Result<T> {
+    let fields =
+        parameters.iter().filter_map(|it| it.as_object()).flatten().filter(|(_, value)| !value.is_null());
+    let pairs =
+        fields.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), String::from)));
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    exchange(line, stop, |client, address| client.get(format!("{address}{route}?{query}")))
+}
+
+fn exchange<T: DeserializeOwned>(
+    line: Line,
+    stop: &Stop,
+    request: impl FnOnce(&Client, &str) -> RequestBuilder,
+) -> Result<T> {
     let (Line { client, address, token, _folder }, runtime) = (line, runtime()?);
-    let url = format!("{address}{route}");
     let exchange = async {
         let client =
             client.connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
-        let request =
-            token.iter().fold(client.post(url).json(order), |request, token| request.bearer_auth(token));
-        let response = request.send().await?;
-        let kind = match response.status() {
-            StatusCode::BAD_REQUEST => ErrorKind::Usage,
-            StatusCode::CONFLICT | StatusCode::UNAUTHORIZED => ErrorKind::Setup,
-            _ => return response.error_for_status()?.json().await.map(Ok),
-        };
-        let Failure { error, fix } = response.json().await?;
+        let response =
+            token.iter().fold(request(&client, &address), RequestBuilder::bearer_auth).send().await?;
+        let Err(refused) = response.error_for_status_ref() else { return response.json().await.map(Ok) };
+        let kind =
+            if response.status() == StatusCode::BAD_REQUEST { ErrorKind::Usage } else { ErrorKind::Setup };
+        let Failure { error, fix } = response.json().await.map_err(|_| refused)?;
         Ok(Err(fix.into_iter().fold(Error::new(kind, error), Error::with_fix)))
     };
     let interrupted = async {

@@ -1,26 +1,46 @@
-//! The API through which commands reach a running process.
+//! The API through which commands, the console and Prometheus reach a running process.
 //!
 //! The same routes are served on a socket in the state folder, which only its user can reach, and
 //! with `--listen` on a network address, which asks for a token.
 
 mod client;
+mod desk;
+mod draft;
+mod failure;
+mod guard;
+mod listen;
+pub mod lists;
+mod page;
 mod reach;
-pub mod server;
+mod request;
+mod routes;
+mod secrets;
+mod server;
+mod watch;
 
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use url::Host;
 use wakeline_core::{Error, ErrorKind, Result};
 use wakeline_engine::JobCommand;
 
+pub use listen::{Listen, Remote};
+pub use page::Paging;
 pub use reach::Reach;
+pub use routes::Hub;
+pub use server::Server;
 
 const JOB_COMMANDS: &str = "/api/v1/condense";
 /// Takes an [`Order`](wakeline_engine::Order).
 const ORDERS: &str = "/api/v1/orders";
+const STATUS: &str = "/api/v1/status";
+/// How long answers that are on their way may hold up a reload, or the end of the process.
+const GRACE: Duration = Duration::from_secs(2);
 const TOKEN_VARIABLE: &str = "WAKELINE_TOKEN";
 const SHORTEST_TOKEN: usize = 16;
 const SOCKET_FOLDER: &str = "control";
@@ -33,10 +53,19 @@ struct JobOrder {
     service: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Failure {
-    error: String,
-    fix: Option<String>,
+/// 128 bits that nobody can guess.
+fn random_word() -> String {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("the system has random numbers");
+    format!("{:032x}", u128::from_le_bytes(bytes))
+}
+
+fn is_loopback(host: Host) -> bool {
+    match host {
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+        Host::Domain(name) => name == "localhost",
+    }
 }
 
 /// The token comes from the environment, since a command line is open to every user.

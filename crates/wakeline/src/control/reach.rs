@@ -3,11 +3,16 @@
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
+use wakeline_engine::status::Status;
 use wakeline_engine::{JobCommand, JobReply, Order, Project, Venue};
 
-use super::client::{self, Line, send};
-use super::{JOB_COMMANDS, JobOrder, ORDERS};
+use super::client::{self, Line, fetch, send};
+use super::desk::Scene;
+use super::lists::{CollisionOrder, CollisionReport, Collisions, List, Recent};
+use super::page::{Page, Paging};
+use super::{JOB_COMMANDS, JobOrder, ORDERS, STATUS};
 use crate::Context;
 
 #[derive(clap::Args, Default)]
@@ -23,6 +28,42 @@ pub struct Reach {
 impl Reach {
     fn remote(&self) -> Result<Option<Line>> {
         self.at.as_ref().map(|at| client::remote(at, self.tls_ca.as_deref())).transpose()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.at.is_some()
+    }
+
+    /// `None` without `--at`.
+    pub fn status(&self, context: &Context) -> Result<Option<Status>> {
+        self.remote()?.map(|line| fetch(line, STATUS, &[], &context.stop)).transpose()
+    }
+
+    /// Without `--at`, this process reads the list itself.
+    pub fn list<L: List>(
+        &self,
+        context: &Context,
+        list: &L,
+        paging: &Paging,
+        open: impl FnOnce() -> Result<Project>,
+    ) -> Result<Page<L::Item>> {
+        if let Some(line) = self.remote()? {
+            return fetch(line, L::ROUTE, &[json!(list), json!(paging)], &context.stop);
+        }
+        let (project, recent) = (&open()?, &Recent::default());
+        list.page(paging, &Scene { project, venue: Venue::Alone, cancel: &context.stop, recent })
+    }
+
+    pub fn review(
+        &self,
+        context: &Context,
+        order: &CollisionOrder,
+        open: impl FnOnce() -> Result<Project>,
+    ) -> Result<CollisionReport> {
+        match self.remote()? {
+            Some(line) => send(line, Collisions::ROUTE, order, &context.stop),
+            None => order.carry_out(&open()?),
+        }
     }
 
     /// Has the running process carry an order out, or this one if none runs. `open` is not needed with `--at`.

@@ -74,7 +74,7 @@ fn port(process: &Process) -> String {
 #[test]
 fn remote_commands_need_the_token_and_tls_off_loopback() {
     let mut lake = Lake::of_items(Engine::Sqlite, SLEEPY);
-    lake.run("run --listen 127.0.0.1:0").exits(2).complains(&["WAKELINE_TOKEN"]);
+    lake.run("run --listen 0.0.0.0:0").exits(2).complains(&["WAKELINE_TOKEN"]);
     lake.wakeline.set_variable("WAKELINE_TOKEN", TOKEN);
     lake.run("run --listen 0.0.0.0:0").exits(2).complains(&["needs TLS"]);
     let process = lake.start(&["--listen", "127.0.0.1:0"]);
