@@ -42,7 +42,7 @@ impl Plan {
         Register::open(site)?;
         if !self.numbers.contains_key(&site.server) {
             let number = (RandomState::new().hash_one(&site.server) >> 33) as i64 + 1;
-            site.keep(&ServerNote { number, probe: 0 })?;
+            site.keep(&ServerNote { number, ..ServerNote::default() })?;
             self.numbers.insert(site.server.clone(), number);
         }
         for note in site.notes::<TableNote>()?.iter().filter(|note| mesh.owns(note)) {

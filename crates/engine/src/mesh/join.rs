@@ -15,7 +15,7 @@ use wakeline_log::Checkpoint;
 
 use super::Mesh;
 use super::merge::Merger;
-use super::notes::Site;
+use super::notes::{DirectionNote, Site};
 use super::orders::Request;
 use super::plan::{LeftOut, Member, Plan, Sites};
 use super::standing::{Progress, Standing};
@@ -50,7 +50,7 @@ impl Plan {
             let member = &self.members[at];
             let (epoch, has_joined) =
                 member.note.as_ref().map_or((0, false), |note| (note.epoch, note.has_joined));
-            (member.design.is_none(), epoch, has_joined, std::cmp::Reverse(at))
+            (member.design.is_none(), epoch, has_joined, member.missed_purge.is_none(), std::cmp::Reverse(at))
         };
         group.iter().copied().max_by_key(rank).expect("a group has members")
     }
@@ -296,9 +296,10 @@ impl<'a> Joiner<'a> {
         merger.merge(&mut merged)?;
         for &[founder, at] in pairs {
             let epoch = self.plan.epoch(founder).expect("the founder has joined");
+            let purges = self.plan.purges.clone();
             self.edit_note(at, |note| {
                 (note.epoch, note.has_joined, note.is_related) = (epoch, true, true);
-                (note.start, note.merged) = (start, merged.clone());
+                (note.start, note.merged, note.purges) = (start, merged.clone(), purges);
             })?;
         }
         Ok(())
@@ -314,6 +315,6 @@ fn place(link: &Link<'_>, site: &mut Site) -> Result<()> {
     progress.standing = Some(Standing { place, applied: Offset::default(), needs: BTreeMap::new() });
     progress.forget_sightings();
     let note = site.direction(link.name())?;
-    site.forget(&note)?;
+    site.put(&DirectionNote { direction: note.direction, probe: note.probe, ..DirectionNote::default() })?;
     progress.commit(&mut *site.peer, Durability::Durable)
 }

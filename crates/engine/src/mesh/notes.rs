@@ -25,12 +25,22 @@ pub trait Note: Serialize + DeserializeOwned {
     fn name(&self) -> String;
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerNote {
     /// The origin of this server's writes.
     pub number: i64,
     /// Raised to ask each peer to say when it has applied all that came before.
     pub probe: i64,
+    /// The last that all peers answered.
+    #[serde(default)]
+    pub purge: Purge,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Purge {
+    pub probe: i64,
+    /// No tombstone above this version was removed.
+    pub floor: i64,
 }
 
 /// Of a direction that leads here.
@@ -63,6 +73,9 @@ pub struct TableNote {
     pub start: Offset,
     /// By direction: the writes that this server got by the merge.
     pub merged: BTreeMap<String, Offset>,
+    /// By direction: the probe of its source's last purge before the merge.
+    #[serde(default)]
+    pub purges: BTreeMap<String, i64>,
 }
 
 impl Note for ServerNote {

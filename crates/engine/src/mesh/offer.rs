@@ -11,17 +11,26 @@ use wakeline_core::{Error, ErrorKind, Result, Row};
 use super::cells::{self, Bytes};
 use super::merge::{Merger, PREFER, differ, scan};
 use super::notes::{Site, TableNote};
-use super::resolve::{Attempt, Lane, State, Store, Task, find, read};
+use super::resolve::{Attempt, Clash, Kind, Lane, State, Store, Task, Verdict, find, read};
 use super::version::{Mark, Stamp};
 use crate::subscription::parents_first;
 
 struct Offer {
     table: usize,
     key: Bytes,
-    /// `None` takes back the key's version instead.
-    above: Option<Stamp>,
-    /// The donor's version, if the key's latest write may have replaced just that.
-    follows: Option<Stamp>,
+    deed: Deed,
+}
+
+#[derive(Clone, Copy)]
+enum Deed {
+    /// `follows` is the donor's version, if the key's latest write may have replaced just that.
+    Write {
+        above: Stamp,
+        follows: Option<Stamp>,
+    },
+    ForgetVersion,
+    /// The peers have deleted the row, and purged its tombstone, whose version was at most this.
+    Remove(i64),
 }
 
 /// One key on both servers.
@@ -150,7 +159,7 @@ impl Merger<'_> {
             scan(link, &*view, &shadow, &own.shadow, |rows| {
                 let keys = rows.rows().map(|row| cells::pick(row.0, &own.shadow.key));
                 self.commit(
-                    &keys.map(|key| Offer { table, key, above: None, follows: None }).collect::<Vec<_>>(),
+                    &keys.map(|key| Offer { table, key, deed: Deed::ForgetVersion }).collect::<Vec<_>>(),
                 )
             })?;
         }
@@ -162,9 +171,12 @@ impl Merger<'_> {
         self.each_block(true, |merger, table, meetings| {
             let is_preferred = merger.resolver.rule.preferred == Some(merger.resolver.own);
             let is_first = !merger.note(table).is_related;
-            let offers = meetings
-                .into_iter()
-                .filter_map(|meeting| meeting.offer(table, floor, is_first, is_preferred));
+            let missed_purge = merger.plan.members[merger.routes[table].to].missed_purge;
+            let offers = meetings.into_iter().filter_map(|meeting| {
+                let deed =
+                    meeting.removal(missed_purge).or_else(|| meeting.write(floor, is_first, is_preferred))?;
+                Some(Offer { table, key: meeting.key, deed })
+            });
             merger.commit(&offers.collect::<Vec<_>>())
         })?;
         (0..self.routes.len())
@@ -173,23 +185,26 @@ impl Merger<'_> {
 }
 
 impl Meeting {
-    fn offer(self, table: usize, floor: i64, is_first: bool, is_preferred: bool) -> Option<Offer> {
-        let (ours, theirs, key) = (self.ours.mark(), self.theirs.mark(), self.key);
+    fn removal(&self, missed_purge: Option<i64>) -> Option<Deed> {
+        let is_only_here = self.ours.row.is_some() && self.theirs.row.is_none() && self.theirs.mark.is_none();
+        missed_purge
+            .filter(|&floor| is_only_here && self.ours.mark().stamp.version <= floor)
+            .map(Deed::Remove)
+    }
+
+    fn write(&self, floor: i64, is_first: bool, is_preferred: bool) -> Option<Deed> {
+        let (ours, theirs) = (self.ours.mark(), self.theirs.mark());
         // Where two joining servers offer one key, the preferred one's is the greater.
         let version = self.theirs.mark.map_or(floor, |_| theirs.stamp.version) + i64::from(is_preferred);
-        let above = Some(Stamp { version, ..theirs.stamp });
+        let above = Stamp { version, ..theirs.stamp };
         let [has_ours, has_theirs] = [&self.ours, &self.theirs].map(|state| state.row.is_some());
         if is_first && has_ours && (!has_theirs || self.rows_differ && is_preferred) {
-            return Some(Offer { table, key, above, follows: None });
+            return Some(Deed::Write { above, follows: None });
         }
         // A row that is gone without a tombstone was removed behind the triggers' back.
         let is_lacking = !has_theirs && !theirs.deleted && (has_ours || self.theirs.mark.is_some());
-        (is_lacking || ours.stamp > theirs.stamp).then_some(Offer {
-            table,
-            key,
-            above,
-            follows: Some(theirs.stamp),
-        })
+        (is_lacking || ours.stamp > theirs.stamp)
+            .then_some(Deed::Write { above, follows: Some(theirs.stamp) })
     }
 }
 
@@ -200,18 +215,32 @@ impl Task for Offer {
 
     fn run(offers: &[Self], attempt: &mut Attempt<'_>, store: &mut dyn Store) -> Result<()> {
         for (offer, at) in offers.iter().zip(attempt.hold(store, offers.iter().map(Self::key))?) {
-            let now = &mut attempt.slots.all[at].now;
+            let (now, own) = (&mut attempt.slots.all[at].now, attempt.resolver.own);
             let held = now.mark();
-            let Some(above) = offer.above else {
-                now.mark = Some(Mark { deleted: now.row.is_none(), ..Mark::default() });
-                continue;
-            };
-            now.rewrite(attempt.resolver.own, held.stamp.max(above), true);
-            // Unless it replaced the donor's write, the donor must record that as a loser.
-
-            let replaced =
-                offer.follows.filter(|theirs| *theirs == held.replaced).unwrap_or(Stamp::UNRELATED);
-            now.mark.iter_mut().for_each(|mark| mark.replaced = replaced);
+            match offer.deed {
+                Deed::Write { above, follows } => {
+                    now.rewrite(own, held.stamp.max(above), true);
+                    // Unless it replaced the donor's write, the donor must record that as a loser.
+                    let replaced =
+                        follows.filter(|theirs| *theirs == held.replaced).unwrap_or(Stamp::UNRELATED);
+                    now.mark.iter_mut().for_each(|mark| mark.replaced = replaced);
+                }
+                Deed::ForgetVersion => {
+                    now.mark = Some(Mark { deleted: now.row.is_none(), ..Mark::default() })
+                }
+                // The application has written it since.
+                Deed::Remove(version) if held.stamp.version > version => {}
+                Deed::Remove(version) => {
+                    let stamp = Stamp { version, origin: attempt.resolver.peer };
+                    let mut loser = now.side();
+                    if held.stamp == Stamp::default() {
+                        loser.mark.stamp.origin = own;
+                    }
+                    (now.row, now.mark) = (None, Some(Mark { stamp, deleted: true, ..Mark::default() }));
+                    let clash = Clash::new(Kind::Merge, Verdict::Latest, true, now.side(), loser);
+                    attempt.record(at, clash);
+                }
+            }
         }
         Ok(())
     }

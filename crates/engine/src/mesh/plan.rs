@@ -30,6 +30,8 @@ pub struct Member {
     pub map: MapSpec,
     pub subscriptions: BTreeSet<String>,
     pub note: Option<TableNote>,
+    /// Set where it is older than a peer's purge: the highest version of a delete that it may have missed.
+    pub missed_purge: Option<i64>,
     /// Equal for the copies of one table.
     pub group: usize,
 }
@@ -49,6 +51,8 @@ pub struct Plan {
     /// By server.
     pub numbers: BTreeMap<String, i64>,
     pub notes_tables: BTreeMap<String, TableName>,
+    /// By direction: the probe of its source's last purge.
+    pub purges: BTreeMap<String, i64>,
     /// The servers that could not be reached, whose subscriptions are left out.
     pub absent: BTreeMap<String, Error>,
     pub left_out: LeftOut,
@@ -97,12 +101,15 @@ impl Plan {
             |it: &&Direction<'_>| [it.source(), it.target()].iter().all(|it| sites.contains_key(*it));
         let forward: Vec<&Direction<'_>> =
             mesh.directions.iter().filter(|it| it.is_forward).filter(is_present).collect();
-        let mut listed = BTreeMap::new();
+        let (mut listed, mut purges) = (BTreeMap::new(), BTreeMap::new());
         for (server, site) in &mut sites {
             listed.insert(server.clone(), site.on(|site| site.peer.list())?);
             let note = site.on(|site| site.note::<ServerNote>(""))?;
             plan.notes_tables.insert(server.clone(), site.peer.own_table(NOTES));
-            plan.numbers.extend(note.map(|note| (server.clone(), note.number)));
+            if let Some(note) = note {
+                plan.numbers.insert(server.clone(), note.number);
+                purges.insert(server.clone(), note.purge);
+            }
         }
         // A table that one subscription creates may be the source of another.
         loop {
@@ -119,6 +126,7 @@ impl Plan {
         for (server, site) in &mut sites {
             site.on(|site| plan.describe_shadows(server, site))?;
         }
+        plan.find_missed_purges(mesh, &purges, &mut sites)?;
         Ok((plan, sites))
     }
 
@@ -269,6 +277,7 @@ impl Plan {
             map,
             subscriptions,
             note,
+            missed_purge: None,
             group,
         });
         Ok(Some(group))

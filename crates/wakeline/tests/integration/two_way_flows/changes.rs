@@ -50,3 +50,29 @@ fn writes_that_passed_by_the_triggers_are_noticed_and_mended() {
     mesh.wakeline.run(&["resync", "--all"]).succeeds();
     mesh.ends_with(rows, "5 kept, 6 unseen");
 }
+
+#[test]
+fn a_backup_older_than_a_purge_brings_no_deleted_row_back() {
+    for (sites, restored) in [(2, 0), (2, 1), (3, 0)] {
+        let others = subscription("east", "north") + &subscription("west", "north");
+        let mesh = Mesh::new(&vec![Engine::Sqlite; sites]).start(if sites == 3 { &others } else { "" });
+        let (site, other) = (&mesh.sites[restored], &mesh.sites[1 - restored]);
+        let ids = "SELECT id FROM stock ORDER BY id";
+        site.sql("INSERT INTO stock VALUES (6, NULL, 'versioned', 0)");
+        mesh.ends_with(ids, "1, 2, 3, 4, 5, 6");
+        let (file, backup) =
+            (site.url.strip_prefix("sqlite:").unwrap(), tempfile::NamedTempFile::new().unwrap());
+        rusqlite::Connection::open(file).unwrap().backup("main", backup.path(), None::<fn(_)>).unwrap();
+        other.sql("DELETE FROM stock WHERE id IN (2, 6); INSERT INTO stock VALUES (7, NULL, 'since', 0)");
+        mesh.ends_with(ids, "1, 3, 4, 5, 7");
+
+        rusqlite::Connection::open(file).unwrap().restore("main", backup.path(), None::<fn(_)>).unwrap();
+        site.sql("INSERT INTO stock VALUES (8, NULL, 'after the restore', 0)");
+        mesh.once().exits(1).complains(&["resync"]);
+        mesh.wakeline.run(&["resync", "--all"]).succeeds();
+        mesh.ends_with(ids, "1, 3, 4, 5, 7, 8");
+        assert!(mesh.conflicts().iter().any(|conflict| conflict["loser"]["row"]["note"] == "versioned"));
+        other.sql("INSERT INTO stock VALUES (2, NULL, 'again', 0)");
+        mesh.ends_with(ids, "1, 2, 3, 4, 5, 7, 8");
+    }
+}
