@@ -47,6 +47,8 @@ pub struct Description {
     pub default_schema: String,
     /// With just the columns of the events, in their order, and their key.
     pub table: Table,
+    /// Whether decimals are Kafka Connect's bytes, not strings of digits. Nothing in a value tells.
+    pub precise_decimals: bool,
 }
 
 /// Where a topic's latest snapshot begins. Nothing before it is needed.
@@ -112,17 +114,13 @@ fn unreadable() -> Error {
         .with_fix("read the topic with the version of Wakeline that publishes it")
 }
 
-/// Whether the rows before a change say more than their key.
-pub(crate) fn has_before_images(table: &Table) -> bool {
-    table.before_images || table.key.is_empty()
-}
-
 /// Writes the headers for one version of a table.
 pub struct Marker {
     start: String,
     codec: &'static dyn Codec,
     fields: Vec<Field>,
-    has_before_images: bool,
+    /// Otherwise a reader needs only the key of a row as it was.
+    is_keyless: bool,
     cells: Vec<u8>,
 }
 
@@ -173,7 +171,7 @@ impl Marker {
             start: format!("{VERSION} {:016x} ", description.hash()),
             codec,
             fields: table.columns.iter().map(|column| Field::new(column, table)).collect(),
-            has_before_images: has_before_images(table),
+            is_keyless: table.key.is_empty(),
             cells: Vec::new(),
         }
     }
@@ -181,7 +179,7 @@ impl Marker {
     /// Appends an event's header. For the delete of a key change, `successor` is the create that follows.
     #[inline]
     pub fn write(&mut self, stamp: Stamp, event: Event<'_>, successor: Option<Event<'_>>, out: &mut Vec<u8>) {
-        let (codec, whole) = (self.codec, self.has_before_images);
+        let (codec, whole) = (self.codec, self.is_keyless);
         self.keep(event.before, 0, |field, cell| (whole || field.is_key) && !field.reads_back(cell, codec));
         self.keep(event.after, 1, |field, cell| !field.reads_back(cell, codec));
         self.finish(stamp, successor, out);
