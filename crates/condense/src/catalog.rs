@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wakeline_core::{CondenseOption, Error, ErrorKind, Layout, Micros, Result, Table};
+use wakeline_core::{CondenseOption, Error, ErrorKind, Layout, Micros, Registration, Result, Table};
 
 use crate::shape::{Shape, hash};
 use crate::{OpenSet, Store, Token};
@@ -96,6 +96,13 @@ pub struct TableEntry {
     pub expired: Token,
     /// Oldest first.
     pub(crate) shapes: Vec<Shape>,
+}
+
+impl TableEntry {
+    /// The versions that its files have had.
+    pub fn registrations(&self) -> impl Iterator<Item = &Registration> {
+        self.shapes.iter().map(|shape| &shape.registration)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -205,6 +212,19 @@ impl Catalog {
         }
         self.save_tables()?;
         self.write(HEAD, &self.progress)
+    }
+
+    /// Takes the next number with a set without files, so that no earlier writer can publish or save again.
+    pub fn fence(mut self, now: Micros) -> Result<Self> {
+        let next = self.progress.set + 1;
+        match self.commit(Vec::new(), now) {
+            // The earlier writer has just made its last set.
+            Err(_) if self.store.get(&set_path(next))?.is_some() => {
+                let mut later = Self::open(self.store)?;
+                later.commit(Vec::new(), now).map(|()| later)
+            }
+            outcome => outcome.map(|()| self),
+        }
     }
 
     /// Catches a writer that has stalled for so long that retention has freed its next number again.

@@ -189,6 +189,34 @@ impl Catalog {
         })
     }
 
+    /// Takes in the versions that another state folder has given, where they are later than this one's.
+    pub fn inherit<'a>(&self, server: &str, given: impl Iterator<Item = &'a Registration>) -> Result<()> {
+        self.with(|db| {
+            let own = read_entries(db)?.into_iter().filter(|it| it.server == server);
+            let mut latest: BTreeMap<_, _> = own.map(|it| (it.registration.name.clone(), it)).collect();
+            let mut changed = Vec::new();
+            for registration in given {
+                let name = &registration.name;
+                if latest.get(name).is_some_and(|it| it.registration.version >= registration.version) {
+                    continue;
+                }
+                let (status, condense) = Default::default();
+                let entry = RegistrationEntry {
+                    server: server.into(),
+                    registration: registration.clone(),
+                    status,
+                    condense,
+                };
+                let earlier = latest.insert(name.clone(), entry.clone());
+                changed.extend(
+                    earlier.map(|it| RegistrationEntry { status: RegistrationStatus::History, ..it }),
+                );
+                changed.push(entry);
+            }
+            write_entries(db, &changed)
+        })
+    }
+
     /// By server, name and version.
     pub fn registrations(&self) -> Result<Vec<RegistrationEntry>> {
         self.with(|db| read_entries(db))

@@ -17,6 +17,7 @@ mod project;
 mod reload;
 mod retry;
 mod run;
+mod standby;
 mod state;
 pub mod status;
 mod subscriber;

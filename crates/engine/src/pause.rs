@@ -60,8 +60,13 @@ impl Pauses {
         sets.stored.contains(name) || sets.held.iter().any(|held| held == name)
     }
 
+    /// Whether the user has paused it.
+    pub fn is_stored(&self, name: &str) -> bool {
+        self.0.lock().stored.contains(name)
+    }
+
     /// Returns whether that changed anything.
-    fn set(&self, state: &StateFolder, names: &[String], is_paused: bool) -> Result<bool> {
+    pub fn set(&self, state: &StateFolder, names: &[String], is_paused: bool) -> Result<bool> {
         let (mut sets, before) = (self.0.lock(), stored(state)?);
         let mut after = before.clone();
         after.retain(|name| !names.contains(name));

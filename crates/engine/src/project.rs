@@ -13,6 +13,7 @@ use crate::mesh::TwoWay;
 use crate::model::{Model, suggestion};
 use crate::order::Board;
 use crate::reload::Succession;
+use crate::standby::Standby;
 use crate::subscriber::Subscriber;
 use crate::subscription::Subscription;
 use crate::tail::TailState;
@@ -28,6 +29,7 @@ pub struct Project {
     pub(crate) tail: Option<TailState>,
     pub(crate) two_way: TwoWay,
     pub(crate) succession: Succession,
+    pub(crate) standby: Standby,
     /// By server. Held while a subscription plans and creates tables there, as several may need the same type or schema.
     pub(crate) creating: BTreeMap<String, Mutex<()>>,
 }
@@ -68,6 +70,7 @@ impl Project {
             creating,
             tail: None,
             succession: Succession::default(),
+            standby: Standby::default(),
         })
     }
 

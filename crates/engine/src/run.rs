@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use wakeline_core::{Error, ErrorKind, Micros, Result};
+use wakeline_core::{Error, ErrorKind, Micros, Result, Stop};
 
 use crate::Project;
 use crate::capture::{Feed, Link, capture, watch};
@@ -13,6 +13,7 @@ use crate::model::back_name;
 use crate::pause::{await_resume, is_pause};
 use crate::project::unknown;
 use crate::retry::with_backoff;
+use crate::standby::keep_post;
 use crate::state::StateFolder;
 use crate::status::{FlowState, LONGEST_SILENCE_SECONDS, Status, Trail};
 use crate::subscriber::Subscriber;
@@ -90,11 +91,15 @@ impl Project {
             written: Status::default(),
             trail: Trail::resume(self, &links),
         };
-        let (ended, endings) = channel();
+        self.open_posts(feeds.iter().map(|feed| feed.server.clone()));
+        // Leases are held until the flows have saved their last positions.
+        let ((ended, endings), flows_ended) = (channel(), Stop::default());
         let mut all_well = true;
         std::thread::scope(|threads| {
             for feed in &feeds {
                 let (ended, state) = (ended.clone(), &state);
+                let (working, flows_ended) = (feed.shared().working.clone(), &flows_ended);
+                threads.spawn(move || keep_post(feed, working, flows_ended));
                 threads.spawn(move || watch(feed));
                 threads.spawn(move || ended.send(run_capture(feed, state)));
             }
@@ -116,7 +121,7 @@ impl Project {
                 match endings.recv_timeout(Duration::from_millis(if busy { 200 } else { 1000 })) {
                     Ok(failed) => all_well &= !failed,
                     Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => break,
+                    Err(RecvTimeoutError::Disconnected) => break flows_ended.request(),
                 }
             }
         });
@@ -127,7 +132,8 @@ impl Project {
 
 /// Returns whether it failed.
 fn run_capture(feed: &Feed<'_>, state: &StateFolder) -> bool {
-    let failed = feed.health.ended(&feed.label(), &contain_panic(|| capture(feed, state)));
+    let failed =
+        feed.health.ended(&feed.label(), &feed.unless_deposed(contain_panic(|| capture(feed, state))));
     feed.announce(|shared| shared.ended = true);
     feed.log.get().inspect(|log| log.wake());
     failed
@@ -137,6 +143,7 @@ fn run_capture(feed: &Feed<'_>, state: &StateFolder) -> bool {
 fn run_subscriber(link: &Link<'_>) -> bool {
     let retrying = |error: &Error| {
         link.health.retrying(link.name(), error);
+        link.doubt_way();
         Ok(())
     };
     let outcome = contain_panic(|| {
@@ -153,7 +160,7 @@ fn run_subscriber(link: &Link<'_>) -> bool {
             retrying,
         )
     });
-    let failed = link.health.ended(link.name(), &outcome);
+    let failed = link.health.ended(link.name(), &link.feed.unless_deposed(outcome));
     link.feed.announce(|shared| shared.working.retain(|name| name != link.name()));
     failed
 }

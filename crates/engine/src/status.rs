@@ -29,6 +29,8 @@ pub enum FlowState {
     /// Capture waits for room in the change log, or a subscriber for `resume`.
     Paused,
     /// A cutover has ended the subscription, which only watches its source.
+    CutOver,
+    /// Another process leads the source, and this one waits to take over.
     Standby,
     Retrying,
     /// The change log no longer waits for the subscriber, so it needs a new copy.
@@ -38,9 +40,9 @@ pub enum FlowState {
 }
 
 impl FlowState {
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 10] = {
         use FlowState::*;
-        [Starting, Copying, Running, Paused, Standby, Retrying, Detached, Failed, Stopped]
+        [Starting, Copying, Running, Paused, CutOver, Standby, Retrying, Detached, Failed, Stopped]
     };
 }
 
@@ -100,6 +102,10 @@ pub struct SourceStatus {
     pub beyond_budget: bool,
     /// In this run, with those that it tried again after.
     pub errors: u64,
+    /// The other process that leads the source, if this one waits for it.
+    pub leader: Option<String>,
+    /// A process that waits to take over from this one.
+    pub standby: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

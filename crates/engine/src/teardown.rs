@@ -15,6 +15,7 @@ impl Project {
     pub fn teardown(&self, tables: &[String]) -> Result<Vec<(String, String)>> {
         let state = self.state();
         let _ownership = state.0.exists().then(|| state.own()).transpose()?;
+        self.refuse_beside_others()?;
         let catalog = if state.0.exists() { Catalog::open(&state)? } else { Catalog::preview(&state)? };
         let (mut left, mut unmatched, mut first_error) = (Vec::new(), tables.to_vec(), None);
         for server in self.sources() {

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wakeline_core::contract::{Codec, Connector, Peer, Source, Target, Traits};
+use wakeline_core::contract::{Arbiter, Codec, Connector, Peer, Source, Target, Traits};
 use wakeline_core::ibm::{ChangeTables, Level, Lsn, Platform};
 use wakeline_core::{Error, ErrorKind, Layout, Offset, Result, Stop, Table, TableName};
 use wakeline_sql::Host;
@@ -90,6 +90,10 @@ impl Connector for Ibm {
             "a server that is read through CD or CCD tables cannot replicate two ways",
         )
         .with_fix("replicate one way, or take `capture` out of the server's keys"))
+    }
+
+    fn arbiter(&self) -> Option<&dyn Arbiter> {
+        self.0.host.arbiter()
     }
 
     fn interruption(&self, earlier: &Table, later: &Table, _: &Layout) -> Option<String> {

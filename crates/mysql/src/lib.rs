@@ -16,6 +16,7 @@ mod connection;
 mod database;
 mod dialect;
 mod host;
+mod lease;
 mod native;
 mod rights;
 mod snapshot;
@@ -25,7 +26,7 @@ mod tokens;
 
 use std::sync::Arc;
 
-use wakeline_core::contract::{Codec, Connector, Handover, Peer, Source, Target, Traits};
+use wakeline_core::contract::{Arbiter, Codec, Connector, Handover, Peer, Source, Target, Traits};
 use wakeline_core::tag::TagKind;
 use wakeline_core::{Layout, Offset, Result, Stop, Table};
 
@@ -88,6 +89,10 @@ impl Connector for Mysql {
 
     fn peer(&self, stop: &Stop) -> Result<Box<dyn Peer>> {
         Ok(Box::new(target::MysqlTarget::open(&self.address, stop)?))
+    }
+
+    fn arbiter(&self) -> Option<&dyn Arbiter> {
+        Some(self)
     }
 
     /// The binlog holds DDL, so the stream interrupts a table at the very place.

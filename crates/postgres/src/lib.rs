@@ -11,6 +11,7 @@ mod database;
 mod dialect;
 mod digest;
 mod host;
+mod lease;
 mod rights;
 mod snapshot;
 mod source;
@@ -18,7 +19,7 @@ mod target;
 
 use std::sync::Arc;
 
-use wakeline_core::contract::{Codec, Connector, Handover, Peer, Source, Target, Traits};
+use wakeline_core::contract::{Arbiter, Codec, Connector, Handover, Peer, Source, Target, Traits};
 use wakeline_core::tag::TagKind;
 use wakeline_core::{Layout, Offset, Result, Stop, Table};
 
@@ -77,6 +78,10 @@ impl Connector for Postgres {
 
     fn peer(&self, stop: &Stop) -> Result<Box<dyn Peer>> {
         Ok(Box::new(target::PostgresTarget::open(&self.address, stop)?))
+    }
+
+    fn arbiter(&self) -> Option<&dyn Arbiter> {
+        Some(self)
     }
 
     fn interruption(&self, earlier: &Table, later: &Table, layout: &Layout) -> Option<String> {

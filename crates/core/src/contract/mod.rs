@@ -7,6 +7,7 @@
 mod alteration;
 mod broker;
 mod handover;
+mod lease;
 mod numbering;
 mod peer;
 mod source;
@@ -17,6 +18,7 @@ mod tracer;
 pub use alteration::Alteration;
 pub use broker::{Broker, Cluster, Compression, Content, Intrusion, NewTopic, Producer, TopicState};
 pub use handover::{Handover, NamedSequence};
+pub use lease::{Arbiter, Holder, Locks};
 pub use numbering::{Generator, Numbering, Series, Stride};
 pub use peer::{Lock, Lookup, Peer, SHADOW_COLUMNS, SHADOW_MESSAGE, Shadow};
 pub use source::{Captured, ChangeSink, ChangeStream, Discard, Flow, Retention, Source};
@@ -79,6 +81,11 @@ pub trait Connector: Send + Sync {
 
     /// Set for a server that holds topics rather than tables. It refuses all the connections above.
     fn broker(&self) -> Option<&dyn Broker> {
+        None
+    }
+
+    /// `None` where the server has no locks that end with their session. Its sources can have no standby.
+    fn arbiter(&self) -> Option<&dyn Arbiter> {
         None
     }
 

@@ -89,6 +89,18 @@ impl<'a> Feed<'a> {
         format!("capture of {}", self.server)
     }
 
+    /// Finds out what the capture is called, unless that is known.
+    pub fn name_capture(&self) -> Result<&str> {
+        let known = self.capture.get().cloned();
+        let name = known.map_or_else(|| self.project.capture_name(&self.server, self.catalog), Ok)?;
+        Ok(self.capture.get_or_init(|| name))
+    }
+
+    /// For a change log that is made anew: each subscriber has yet to say what it needs of that.
+    pub fn forget_holds(&self) {
+        self.shared().holds.values_mut().for_each(|hold| *hold = Hold::Everything);
+    }
+
     pub fn shared(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock()
     }
@@ -130,7 +142,7 @@ impl<'a> Feed<'a> {
 
     pub fn status(&self, started: Micros, now: Micros) -> SourceStatus {
         let ((state, error), log, shared) = (self.health.get(), self.log.get(), self.shared());
-        SourceStatus {
+        let mut status = SourceStatus {
             flow: FlowStatus {
                 name: self.server.clone(),
                 state,
@@ -142,7 +154,12 @@ impl<'a> Feed<'a> {
             source_bytes: shared.retention.held_bytes,
             beyond_budget: shared.beyond_budget,
             errors: self.health.errors(),
-        }
+            leader: None,
+            standby: None,
+        };
+        drop(shared);
+        self.show_lead(&mut status);
+        status
     }
 }
 

@@ -33,7 +33,8 @@ impl Keeper {
         let tail = log.tail().position.offset;
         let needed = release(feed)?;
         let over_budget = feed.shared().retention.held_bytes > server.source_budget.0;
-        if let Some(offset) = if over_budget { Some(tail) } else { needed } {
+        // A successor builds its log from what the subscribers need.
+        if let Some(offset) = if over_budget && feed.surely_leads() { Some(tail) } else { needed } {
             self.acknowledged = self.acknowledged.max(offset);
         }
         let mut shared = feed.shared();

@@ -1,6 +1,7 @@
 //! One subscriber's connection to a feed: the log, the tables, and what it reports.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,6 +10,7 @@ use wakeline_core::{Error, ErrorKind, Finding, Micros, Offset, Position, Result,
 use wakeline_log::{Checkpoint, Log};
 
 use super::feed::{Feed, Hold, lag};
+use crate::standby::supersede;
 use crate::status::{FlowState, FlowStatus, Health, SubscriberStatus, TableStatus};
 use crate::subscriber::{Subscriber, refusal};
 use crate::survey::{Selection, Survey};
@@ -21,6 +23,8 @@ pub struct Link<'a> {
     delivered: Mutex<Delivered>,
     /// What is wrong although the subscriber runs.
     trouble: Mutex<Option<String>>,
+    /// Whether the destination is known to have no sessions of a former leader.
+    is_way_clear: AtomicBool,
 }
 
 #[derive(Default)]
@@ -41,6 +45,7 @@ impl<'a> Link<'a> {
             tables: Mutex::default(),
             delivered: Mutex::default(),
             trouble: Mutex::default(),
+            is_way_clear: AtomicBool::new(false),
         }
     }
 
@@ -67,7 +72,23 @@ impl<'a> Link<'a> {
         } else {
             0
         };
-        self.feed.await_survey(restarts, is_wanted)
+        let survey = self.feed.await_survey(restarts, is_wanted)?;
+        self.confirm_lead()?;
+        if !self.is_way_clear.load(Ordering::Relaxed) {
+            self.feed.evict(self.subscriber.target())?;
+            self.is_way_clear.store(true, Ordering::Relaxed);
+        }
+        Ok(survey)
+    }
+
+    /// Fails once another process has taken over, or may have. Asks no server.
+    pub fn confirm_lead(&self) -> Result<()> {
+        self.feed.confirm_lead()
+    }
+
+    /// After a fault, which a former leader's session may have caused.
+    pub fn doubt_way(&self) {
+        self.is_way_clear.store(false, Ordering::Relaxed);
     }
 
     /// The subscriber's tables, unless one of them cannot be captured. A table that `is_new` to a
@@ -124,9 +145,10 @@ impl<'a> Link<'a> {
     /// A subscriber can be ahead of a log that is being rebuilt, but never of the source, nor in another history.
     pub fn check_not_ahead(&self, checkpoint: &Checkpoint) -> Result<()> {
         let (tail, offset) = (self.log().tail(), checkpoint.position.offset);
-        if checkpoint.sequence.epoch > tail.sequence.epoch
-            || offset > tail.position.offset && offset > self.open_source()?.barrier()?
-        {
+        self.confirm_lead()?;
+        if checkpoint.sequence.epoch > tail.sequence.epoch {
+            return Err(if self.feed.has_lease() { supersede(self.feed) } else { out_of_step() });
+        } else if offset > tail.position.offset && offset > self.open_source()?.barrier()? {
             return Err(out_of_step());
         }
         let is_foreign = offset > tail.position.offset || checkpoint.sequence.epoch < tail.sequence.epoch;
@@ -245,7 +267,8 @@ impl<'a> Link<'a> {
     }
 
     pub fn status(&self, started: Micros, now: Micros) -> SubscriberStatus {
-        let (state, error) = self.health.get();
+        let ((state, error), waits) = (self.health.get(), self.feed.leader().is_some());
+        let state = if waits && state == FlowState::Starting { FlowState::Standby } else { state };
         let tables: Vec<_> = self.tables.lock().iter().map(TableStatus::reported).collect();
         let (captured_until, hold) = {
             let shared = self.feed.shared();
@@ -253,7 +276,7 @@ impl<'a> Link<'a> {
         };
         let mut delivered = self.delivered.lock();
         let tail = self.feed.log.get().map(|log| log.tail().position.offset);
-        if matches!(state, FlowState::Running | FlowState::Standby) && delivered.offset >= tail {
+        if matches!(state, FlowState::Running | FlowState::CutOver) && delivered.offset >= tail {
             delivered.complete_until = delivered.complete_until.max(captured_until);
         }
         let changes = tables.iter().map(|table| table.changes).sum::<u64>();
@@ -267,7 +290,7 @@ impl<'a> Link<'a> {
                 name: self.name().into(),
                 state: if hold == Hold::Detached { FlowState::Detached } else { state },
                 position: delivered.offset.and_then(|offset| self.feed.show(offset)),
-                lag_seconds: lag(delivered.complete_until.unwrap_or(started), now),
+                lag_seconds: lag(delivered.complete_until.unwrap_or(if waits { now } else { started }), now),
                 error: error.or_else(|| self.trouble.lock().clone()),
             },
             source: self.feed.server.clone(),

@@ -24,6 +24,7 @@ use wakeline_core::{
 use wakeline_log::{Checkpoint, Log, LogWriter, Origin};
 
 use crate::retry::with_backoff;
+use crate::standby::{discard_if_stale, inherit_tags, is_superseded, recovers_from_gap};
 use crate::state::StateFolder;
 use crate::status::FlowState;
 use crate::subscriber::refusal;
@@ -59,7 +60,9 @@ pub fn capture(feed: &Feed<'_>, state: &StateFolder) -> Result<()> {
         },
     );
     outcome.map_err(|error| {
-        if error.kind() == ErrorKind::Gap && feed.project.recovers_from(&feed.server, &error) {
+        if error.kind() == ErrorKind::Gap
+            && (recovers_from_gap(feed) || feed.project.recovers_from(&feed.server, &error))
+        {
             Error::new(ErrorKind::Stopped, "it starts over")
         } else if error.kind() == ErrorKind::Gap {
             Error::new(ErrorKind::Gap, error.problem()).with_fix(feed.project.start_over())
@@ -109,14 +112,16 @@ struct Capture<'a> {
 
 impl Capture<'_> {
     fn connect_and_stream(&mut self, advanced: &mut bool) -> Result<()> {
-        let Feed { project, catalog, server, .. } = self.feed;
-        if self.writer.is_none()
-            && let Some(opened) = Log::open(&self.state.log(server))?
-        {
-            self.adopt(opened);
+        let feed @ Feed { project, server, .. } = self.feed;
+        let led = feed.await_lead().and_then(|()| feed.evict(server)).and_then(|()| discard_if_stale(feed));
+        // Also while the source is down, for the status to show.
+        if self.writer.is_none() && !is_superseded(feed) {
+            Log::open(&self.state.log(server))?.into_iter().for_each(|opened| self.adopt(opened));
         }
-        let name = project.capture_name(server, catalog)?;
-        let mut source = project.open_source(server, self.feed.capture.get_or_init(|| name))?;
+        led?;
+        let mut source = project.open_source(server, feed.name_capture()?)?;
+        // A process that has stalled in between may not have been there to be evicted.
+        feed.confirm_lead()?;
         self.feed.shared().connections += 1;
         if let Some(log) = self.feed.log.get() {
             ahead::doubt_all(self.feed, log.tail().position.offset)?;
@@ -140,6 +145,7 @@ impl Capture<'_> {
     fn resume(&self, source: &mut dyn Source) -> Result<(Option<Position>, u16)> {
         let feed @ Feed { project, catalog, server, .. } = self.feed;
         let Resumption { from, epoch, places } = resume_point(project, server, source)?;
+        inherit_tags(feed)?;
         catalog.forget_ahead(server)?;
         places
             .iter()

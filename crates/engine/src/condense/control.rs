@@ -60,6 +60,8 @@ struct Content {
     state: Option<Result<()>>,
     /// Set for good by a shutdown.
     is_dismissed: bool,
+    /// Set while another process runs the job.
+    refusal: Option<Error>,
 }
 
 impl Control {
@@ -98,6 +100,7 @@ impl Control {
         };
         let (mailbox, (reply, replies)) = (self.mailbox(job), channel());
         let mut content = mailbox.content.lock();
+        content.refusal.clone().map_or(Ok(()), Err)?;
         // A command may overtake the job's thread as the run starts.
         mailbox.changed.wait_while_for(&mut content, |it| it.state.is_none(), Duration::from_secs(2));
         match content.state.clone() {
@@ -136,6 +139,10 @@ impl Control {
 }
 
 impl Mailbox {
+    pub fn refuse(&self, refusal: Option<Error>) {
+        self.content.lock().refusal = refusal;
+    }
+
     /// Takes commands while `work` runs. It keeps those that it has begun in the list that it is
     /// given; whatever is unanswered at its end fails with its error.
     pub fn open_for(&self, work: impl FnOnce(&mut Vec<Request>) -> Result<()>) -> Result<()> {

@@ -53,6 +53,9 @@ impl<'a> Session<'a> {
         let survey = link.survey_while(false, &|| job.is_wanted())?;
         job.parameter_findings().iter().for_each(|finding| tracing::warn!("{}", finding.problem));
         let (project, log, mut catalog) = (job.project, link.log(), job.catalog()?);
+        if link.feed.has_rival() {
+            catalog = catalog.fence(Micros::now())?;
+        }
         catalog.sweep(Micros::now())?;
         let place = stored_place(&catalog)?.filter(|place| {
             place.history == survey.identity.history && place.checkpoint.position.offset >= log.start().offset
@@ -103,6 +106,7 @@ impl<'a> Session<'a> {
     /// Publishes the open files, if there are any, with the place that they reach.
     pub fn switch(&mut self) -> Result<()> {
         assert!(self.to_copy.is_empty(), "a table that needs a copy is never published");
+        self.link.confirm_lead()?;
         let (capture, history) = (self.link.capture().into(), self.survey.identity.history.clone());
         let place = Place { format: FORMAT, capture, history, checkpoint: self.reached.clone() };
         self.catalog.progress.place = Some(serde_json::to_value(place).expect("a place is plain data"));

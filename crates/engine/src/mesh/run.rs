@@ -14,6 +14,7 @@ use crate::capture::Link;
 use crate::pause::await_resume;
 use crate::retry::with_backoff;
 use crate::run::contain_panic;
+use crate::standby::await_mesh;
 use crate::status::FlowState;
 use crate::subscriber::Subscriber;
 
@@ -49,7 +50,7 @@ impl Mesh<'_> {
             };
             let (mut plan, mut requests) = (None, Vec::new());
             let attempt = |_: &mut bool| {
-                await_resume(links)?;
+                await_resume(links).and_then(|()| await_mesh(links))?;
                 requests = self.requests();
                 match settle(self, links, &mut voids, &requests) {
                     Err(error) if waits(&error) && requests.is_empty() => {

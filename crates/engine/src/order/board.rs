@@ -184,7 +184,7 @@ impl Board {
         let error = error.as_ref().map(|error| Error::new(ErrorKind::Setup, format_args!("{name}: {error}")));
         let error = match state {
             FlowState::Paused => Some(pause::hindrance(name)),
-            FlowState::Standby => Some(
+            FlowState::CutOver => Some(
                 Error::new(
                     ErrorKind::Setup,
                     format_args!("{name} was cut over, and writes nothing any more"),
@@ -240,7 +240,7 @@ impl Board {
 }
 
 fn is_idle(state: FlowState) -> bool {
-    matches!(state, FlowState::Failed | FlowState::Stopped | FlowState::Paused | FlowState::Standby)
+    matches!(state, FlowState::Failed | FlowState::Stopped | FlowState::Paused | FlowState::CutOver)
 }
 
 fn ended() -> Error {

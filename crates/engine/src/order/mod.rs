@@ -63,6 +63,7 @@ pub enum Venue {
 impl Project {
     /// Gives up once `cancel` is requested, which must not be the project's own stop.
     pub fn carry_out(&self, order: &Order, venue: Venue, cancel: &Stop) -> Result<serde_json::Value> {
+        self.admit(order, venue)?;
         match order {
             Order::Verify { choice, catch_up } => self.compare(choice, *catch_up, venue, cancel).map(answer),
             Order::Repair(choice) => self.repair(choice, venue, cancel).map(answer),

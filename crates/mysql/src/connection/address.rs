@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use wakeline_core::{Error, ErrorKind, Result};
 use wakeline_net::{TlsFiles, TlsMode, TlsSetup, TlsWords, number, url_parameters};
 
@@ -47,6 +48,8 @@ pub struct Address {
     pub connect_timeout: Duration,
     /// `None` where TLS is not to be used.
     pub tls: Option<TlsSetup>,
+    /// The statement by which each new session shows its signs.
+    pub marking: Mutex<Option<String>>,
 }
 
 impl Address {
@@ -70,6 +73,7 @@ impl Address {
             connect_timeout: Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(15).into()),
             tls: TLS.set_up(mode.as_deref(), default, &files)?.filter(|_| socket.is_none()),
             socket,
+            marking: Mutex::default(),
         })
     }
 }

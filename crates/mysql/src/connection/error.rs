@@ -9,6 +9,7 @@ pub mod code {
     pub const NO_DATABASE: u16 = 1049;
     pub const NO_COLUMN: u16 = 1054;
     pub const INDEX_EXISTS: u16 = 1061;
+    pub const NO_SESSION: u16 = 1094;
     pub const TABLE_DENIED: u16 = 1142;
     pub const COLUMN_DENIED: u16 = 1143;
     pub const NO_TABLE: u16 = 1146;

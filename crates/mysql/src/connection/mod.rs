@@ -14,5 +14,5 @@ mod wire;
 pub use address::Address;
 pub use error::{code, malformed};
 pub use reply::{Done, Field, Fields, Record, Reply, field_type};
-pub use session::Session;
+pub use session::{Session, lock_name};
 pub use wire::FULL as FULL_PACKET;

@@ -54,6 +54,9 @@ impl Session {
         session.version = version;
         // The commit ends any transaction that the server's `init_connect` has left open.
         session.execute(&format!("{SETTINGS}, {own}; COMMIT"))?;
+        let marking = address.marking.lock().clone();
+        // Some clusters have no user-level locks.
+        marking.map(|marking| session.permits(&marking)).transpose()?;
         Ok(session)
     }
 
@@ -193,7 +196,7 @@ impl Session {
 }
 
 /// The server's names for locks are short, and ignore case.
-fn lock_name(name: &str) -> String {
+pub fn lock_name(name: &str) -> String {
     format!("'wakeline {:032x}'", xxh3_128(name.as_bytes()))
 }
 

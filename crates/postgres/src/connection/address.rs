@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio_postgres::config::ChannelBinding;
 use wakeline_core::{Error, ErrorKind, Result};
 use wakeline_net::{TlsFiles, number, url_parameters};
@@ -42,6 +43,8 @@ pub struct Address {
     pub channel_binding: ChannelBinding,
     /// `None` where TLS is not to be used.
     pub tls: Option<Tls>,
+    /// The statement by which each new session shows its signs, if it has any.
+    pub marking: Mutex<String>,
 }
 
 impl Address {
@@ -93,6 +96,7 @@ impl Address {
             database,
             channel_binding,
             tls,
+            marking: Mutex::default(),
         })
     }
 }

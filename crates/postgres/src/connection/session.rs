@@ -43,7 +43,8 @@ impl Session {
             )
             .with_fix("upgrade the server to version 14 or later"));
         }
-        session.execute(SETTINGS)?;
+        let marking = address.marking.lock().clone();
+        session.execute(&format!("{marking}{SETTINGS}"))?;
         session.permits(WATCH_CLIENT)?;
         Ok(session)
     }

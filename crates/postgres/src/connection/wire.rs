@@ -43,8 +43,10 @@ impl Wire {
         let mut socket = driver.run(Socket::open(address, replication))?;
         drop(driver.run(log_in(&mut socket, address))?);
         let mut connection = Self { socket, driver, received: BytesMut::new() };
+        let marking = address.marking.lock().clone();
         // Without a search path, values such as `regclass` name their schema.
-        connection.command(&format!("SET search_path = ''; SET lock_timeout = 0; {SETTINGS}"), || {})?;
+        connection
+            .command(&format!("SET search_path = ''; SET lock_timeout = 0; {marking}{SETTINGS}"), || {})?;
         Ok(connection)
     }
 

@@ -55,7 +55,8 @@ fn serve_and_run(
             findings => findings?,
         };
         findings.iter().for_each(|finding| output::remark(output::finding(finding)));
-        if findings.iter().any(Finding::is_error) {
+        // What holds up one flow of the leader must not keep its standby from waiting.
+        if findings.iter().any(Finding::is_error) && (options.once || project.leader_elsewhere().is_none()) {
             return Ok(false);
         }
     }

@@ -125,6 +125,17 @@ fn print(status: &Status, shown_runs: usize) {
     }
     print_rule_uses(status);
     print_runs(status, shown_runs);
+    for source in status.sources.iter().filter(|_| status.running) {
+        let name = &source.flow.name;
+        source
+            .leader
+            .iter()
+            .for_each(|who| output::line(format_args!("\n{name}: this process waits; leader: {who}")));
+        source
+            .standby
+            .iter()
+            .for_each(|who| output::line(format_args!("\n{name}: this process leads; standby: {who}")));
+    }
     for source in status.sources.iter().filter(|source| source.beyond_budget) {
         output::line(format_args!(
             "\n{}: past its source_budget, the source was let forget changes that a subscriber still needs. Only the state folder has them.",

@@ -22,6 +22,7 @@ mod pause;
 mod quarantine;
 mod reload;
 mod schema_changes;
+mod standby;
 mod subscriptions;
 mod support;
 mod tail;

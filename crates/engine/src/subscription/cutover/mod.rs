@@ -135,7 +135,7 @@ impl Project {
                 // It was held, and `status` must not go on calling it paused once the command has ended.
                 let is_waking = || {
                     !self.board.pauses.has(back)
-                        && matches!(self.board.state(back), FlowState::Paused | FlowState::Standby)
+                        && matches!(self.board.state(back), FlowState::Paused | FlowState::CutOver)
                 };
                 while running
                     && is_waking()

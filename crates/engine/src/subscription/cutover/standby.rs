@@ -50,12 +50,12 @@ pub fn divert(
     let (name, server) = (subscription.name, &subscription.spec.source);
     match &ledger.cutover.opposite.as_ref().filter(|_| subscription.opposite().is_some()) {
         Some(opposite) => {
-            tracing::info!("{name}: stands by since a cutover; {} leads the other way", opposite.name)
+            tracing::info!("{name}: was cut over; {} leads the other way", opposite.name)
         }
-        None => tracing::info!("{name}: stands by since its cutover, and delivers nothing more"),
+        None => tracing::info!("{name}: was cut over, and delivers nothing more"),
     }
     link.tables.lock().clear();
-    link.set_state(FlowState::Standby);
+    link.set_state(FlowState::CutOver);
     link.complain(None);
     let Some(cause) = pass_over(subscription, link, target, ledger)? else { return Ok(true) };
     let error = Error::new(ErrorKind::Setup, cause).on_server(server).with_fix(match ledger.cutover.stage {
@@ -194,7 +194,7 @@ impl Subscription<'_> {
         self.edit_ledger(cancel, |ledger| ledger.cutover.stage = Stage::Running)?;
         drop(held);
         let board = &self.project.board;
-        while running && matches!(board.state(self.name), FlowState::Standby | FlowState::Paused) {
+        while running && matches!(board.state(self.name), FlowState::CutOver | FlowState::Paused) {
             cancel.sleep(POLL)?;
         }
         Ok(true)

@@ -67,7 +67,7 @@ fn a_subscription_that_was_cut_over_only_watches_until_it_is_resumed() {
     wakeline.run(&["cutover", "reporting"]).succeeds().prints(&["teardown", SAFE]);
     wakeline.run(&["cutover", "reporting"]).succeeds().prints(&["was cut over at", SAFE]);
     wakeline.run(&["cutover", "reporting", "--reverse"]).exits(1).complains(&["without a way back"]);
-    wakeline.wait_for_status(&mut process, "it to stand by", |it| state_of(it, "reporting") == "standby");
+    wakeline.wait_for_status(&mut process, "it to be cut over", |it| state_of(it, "reporting") == "cutover");
     wakeline.run(&["status", "--max-lag", "1m"]).succeeds();
     wakeline.run(&["resync", "items"]).exits(1).complains(&["was cut over"]);
 

@@ -1,0 +1,180 @@
+//! Whether the leader is killed or frozen, nothing is lost or doubled.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use super::{Machine, without_superuser};
+use crate::support::*;
+
+const BANK: &str = "
+    CREATE TABLE totals (id integer PRIMARY KEY, balance bigint);
+    INSERT INTO totals VALUES (1, 0);
+    CREATE TABLE transfers (amount integer);
+@postgres ALTER TABLE transfers REPLICA IDENTITY FULL;";
+const AUDIT: &str = "SELECT (SELECT balance FROM totals), (SELECT coalesce(sum(amount), 0) FROM transfers)";
+
+/// Ends the writes even if the test fails.
+struct Load<'a>(&'a AtomicBool);
+
+impl Drop for Load<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Commits the amounts 1, 2, 3 and so on, and checks that the target only ever shows a later whole prefix of them.
+fn transfer(source: &Database, target: &Database, is_done: &AtomicBool) {
+    let (mut writer, mut reader, mut seen) = (source.session(), target.session(), 0);
+    for amount in (1..).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+        writer.sql(&format!(
+            "BEGIN;\nINSERT INTO transfers VALUES ({amount});\nUPDATE totals SET balance = balance + {amount};\nCOMMIT;"
+        ));
+        let sums: Vec<u64> =
+            reader.rows(AUDIT)[0].iter().map(|sum| sum.to_string().parse().unwrap()).collect();
+        assert!(
+            sums[0] == sums[1] && std::mem::replace(&mut seen, sums[0]) <= seen,
+            "the target shows {sums:?}"
+        );
+        thread::sleep(Duration::from_millis(25));
+    }
+}
+
+fn await_changes(machine: &mut Machine, source: &Database, target: &Database) {
+    let wanted = source.count("transfers") + 3;
+    machine.process().wait_until("changes to flow", || target.count("transfers") >= wanted);
+}
+
+/// Leaves the leader with an open transaction that has locked a row of the target.
+fn freeze_in_a_transaction(leader: &mut Machine, target: &Database) {
+    let mut locker = target.session();
+    locker.sql("BEGIN;\nSELECT 1 FROM totals FOR UPDATE;");
+    let waiting = match target.family() {
+        "postgres" => "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
+        _ => {
+            "information_schema.processlist WHERE db = database() AND info LIKE '%totals%' AND id <> connection_id() AND time > 0"
+        }
+    };
+    leader.process().wait_until("the leader to wait for the row", || target.count(waiting) > 0);
+    leader.process().signal(Signal::SIGSTOP);
+    locker.sql("COMMIT");
+}
+
+fn takes_over_and_back(route: Route) {
+    let (([source, target], [shop, reports]), shared) = (without_superuser(route), Wakeline::new(PROGRAM));
+    source.sql(BANK);
+    let rest = format!(
+        "[subscription.reporting]\nsource = 'shop'\ntarget = 'reports'\ntables = ['*']\n\
+         [condense.held]\nsource = 'shop'\nto = {:?}\n\
+         [condense.lake]\nsource = 'shop'\nto = {:?}\nno_data_wait = '1s'\nfile_switch = {{ records = 40 }}",
+        shared.path("held"),
+        shared.path("lake")
+    );
+    let [mut first, mut second] = Machine::pair(&[("shop", &shop), ("reports", &reports)], &rest);
+    first.run("run --once").succeeds();
+    source.sql("ALTER TABLE totals ADD note text");
+    first.start(&[]).shows("running", &["reporting", "lake", "held"]);
+    first.run("pause held").succeeds();
+    let tag = |machine: &Machine| {
+        let registrations = machine.run("registrations --json").succeeds().json();
+        let is_present = |it: &&Json| it["name"] == "totals" && it["status"] == "active";
+        registrations.as_array().unwrap().iter().find(is_present).unwrap()["tag"].as_str().unwrap().to_owned()
+    };
+    assert!(tag(&first).ends_with("totals2"));
+
+    let is_done = AtomicBool::new(false);
+    thread::scope(|threads| {
+        let _load = Load(&is_done);
+        threads.spawn(|| transfer(&source, &target, &is_done));
+        second.run("run --once").exits(1).complains(&["another process leads"]);
+        second.run("teardown").exits(1).complains(&["another process runs this model"]);
+        second.start(&[]).shows("standby", &["shop", "reporting", "lake"]);
+        second.shows("paused", &["held"]);
+        first.wait_for("its standby", |status| status["sources"][0]["standby"].is_string());
+        second.run("status").succeeds().prints(&["this process waits; leader: "]);
+        for command in ["verify", "pause reporting", "cutover reporting", "fileswitch --service lake"] {
+            second.run(command).exits(1).complains(&["another process leads"]);
+        }
+        second.run("reload").succeeds();
+        second.shows("standby", &["shop"]);
+        first.run("fileswitch --service lake").succeeds();
+
+        freeze_in_a_transaction(&mut first, &target);
+        await_changes(&mut second, &source, &target);
+        second.shows("running", &["reporting", "lake"]);
+        first.process().signal(Signal::SIGCONT);
+        first.shows("standby", &["shop", "reporting", "lake"]);
+        await_changes(&mut second, &source, &target);
+        second.shows("paused", &["held"]);
+        assert_eq!(tag(&second), tag(&first));
+        assert_eq!(second.wakeline.drift(), 0);
+        second.run("resume held").succeeds();
+        first.shows("standby", &["held"]);
+
+        second.kill();
+        await_changes(&mut first, &source, &target);
+    });
+    first.process().wait_equal(&source, &target);
+    assert_eq!(first.wakeline.drift(), 0);
+    let expected: Vec<i64> = (1..=source.count("transfers")).collect();
+    for job in ["lake", "held"] {
+        first.run(&format!("fileswitch --service {job}")).succeeds();
+        let rows = first.run(&format!("extract transfers --service {job}")).succeeds().stdout;
+        let rows: Vec<Json> = rows.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| row["amount"].as_i64().unwrap())), expected);
+        assert!(rows.is_sorted_by_key(|row| row["DTL__CAPXRESTART1"].as_str()));
+    }
+    let log = first.stop().stderr;
+    assert!(!log.contains("resync") && !log.contains("has stopped"), "{log}");
+    first.run("teardown").succeeds();
+}
+
+#[test]
+fn postgres_goes_on_after_a_freeze_and_after_a_kill() {
+    takes_over_and_back(Route { source: Engine::Postgres(14), target: Engine::POSTGRES });
+}
+
+#[test]
+fn mysql_goes_on_after_a_freeze_and_after_a_kill() {
+    takes_over_and_back(Route { source: Engine::MYSQL, target: Engine::MARIADB });
+}
+
+#[test]
+fn a_first_copy_is_taken_over_from_a_frozen_leader() {
+    let ([source, target], [shop, reports]) =
+        without_superuser(Route { source: Engine::MARIADB, target: Engine::POSTGRES });
+    let (source, target) = (stocked(source), target.with(ITEMS));
+    let [mut first, mut second] = Machine::pair(&[("shop", &shop), ("reports", &reports)], REPORTING);
+    let mut locker = target.session();
+    locker.sql("BEGIN; LOCK items IN SHARE MODE");
+    first.start(&[]).process().wait_until("the copy to begin", || blocked_on(&target, "items"));
+    first.process().signal(Signal::SIGSTOP);
+    locker.sql("COMMIT");
+    add_items(&source, 5);
+    // It never sees the leader alive.
+    second.start(&[]).process().wait_equal(&source, &target);
+    first.process().signal(Signal::SIGCONT);
+    first.shows("standby", &["shop", "reporting"]);
+    add_items(&source, 5);
+    second.process().wait_equal(&source, &target);
+}
+
+#[test]
+fn a_mesh_is_taken_over_as_a_whole() {
+    let (east, west) = (stocked(Engine::POSTGRES.database()), Engine::MYSQL.database());
+    east.sql("ALTER TABLE items REPLICA IDENTITY FULL");
+    let rest = format!("{REPORTING}two_way = true\nkeys = 'supplied'");
+    let [mut first, mut second] = Machine::pair(&[("shop", &east.url), ("reports", &west.url)], &rest);
+    first.start(&[]).process().wait_equal(&east, &west);
+    second.start(&[]).shows("standby", &["shop", "reports", "reporting"]);
+    first.process().signal(Signal::SIGSTOP);
+    east.sql("UPDATE items SET amount = 7 WHERE id = 2");
+    west.sql("DELETE FROM items WHERE id = 3");
+    second.process().wait_equal(&east, &west);
+    first.process().signal(Signal::SIGCONT);
+    first.shows("standby", &["shop", "reports", "reporting"]);
+    west.sql("UPDATE items SET amount = 8 WHERE id = 2");
+    second.process().wait_equal(&east, &west);
+    assert_eq!([east.count("items"), east.count("items WHERE amount = 8")], [19, 1]);
+    assert_eq!(second.run("conflicts --json").succeeds().json(), json!([]));
+}
