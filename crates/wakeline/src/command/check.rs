@@ -10,6 +10,7 @@ pub struct Arguments {
     /// First run the statements that the findings on sources offer
     #[arg(long)]
     fix: bool,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -14,6 +14,7 @@ pub struct Arguments {
     service: Option<String>,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -35,6 +35,7 @@ pub struct Arguments {
     clear: Option<Duration>,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

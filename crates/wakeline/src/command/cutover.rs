@@ -22,6 +22,7 @@ pub struct Arguments {
     timeout: Duration,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -23,6 +23,7 @@ pub struct Arguments {
     /// An update as one row (ai), or as a delete and an insert (ba)
     #[arg(long, default_value = "ai", value_parser = ["ai", "ba"])]
     image: String,
+    /// JSON lines, or CSV with a header
     #[arg(long, default_value = "jsonl", value_parser = ["jsonl", "csv"])]
     format: String,
     /// In CSV, put no ' before text that a spreadsheet would run as a formula

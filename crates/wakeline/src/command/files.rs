@@ -13,6 +13,7 @@ pub struct Arguments {
     service: Option<String>,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -54,6 +54,7 @@ pub struct Arguments {
     subject: Subject,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -17,7 +17,9 @@ const BUFFER: usize = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The file of records
     file: PathBuf,
+    /// The COBOL copybook that describes them
     #[arg(long, value_name = "FILE")]
     copybook: PathBuf,
     /// fb, vb (rdw or bdw to say which), or text for lines [default: fb]
@@ -59,6 +61,7 @@ pub struct Arguments {
     /// Read an IMS unload, and of it this segment
     #[arg(long, value_name = "NAME")]
     segment: Option<String>,
+    /// How to print the rows
     #[arg(long, default_value = "table")]
     format: Format,
     /// The same as --format jsonl

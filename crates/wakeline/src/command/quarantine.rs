@@ -20,6 +20,7 @@ pub struct Arguments {
     only: Vec<String>,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

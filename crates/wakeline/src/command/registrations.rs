@@ -9,6 +9,7 @@ use crate::output::{self, word};
 pub struct Arguments {
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

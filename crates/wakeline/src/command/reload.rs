@@ -16,6 +16,7 @@ pub struct Arguments {
     fix: bool,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

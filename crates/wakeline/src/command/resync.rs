@@ -32,6 +32,7 @@ pub struct Arguments {
     accept_lost_cascades: Vec<String>,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -6,6 +6,7 @@ use crate::{Context, output, scope::Scope};
 pub struct Arguments {
     #[command(flatten)]
     scope: Scope,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

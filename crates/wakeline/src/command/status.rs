@@ -23,6 +23,7 @@ pub struct Arguments {
     runs: usize,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -16,6 +16,7 @@ pub struct Arguments {
     server: String,
     #[command(flatten)]
     reach: Reach,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -6,9 +6,12 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = kinds())]
 pub struct Arguments {
+    /// One of the kinds below
     kind: String,
+    /// Its parts, in order
     #[arg(value_name = "PART")]
     parts: Vec<String>,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

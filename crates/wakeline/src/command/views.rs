@@ -6,6 +6,7 @@ use crate::{Context, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The engine that will read the views
     #[arg(long, value_parser = ["duckdb", "spark"])]
     dialect: String,
     /// The job, where there are several

@@ -4,7 +4,9 @@ use crate::{Context, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Its name in the model
     subscription: String,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
