@@ -40,3 +40,18 @@ Cannot install $1. Do one of these, then run this again:${2:+
 END
     exit 1
 }
+
+# need PROGRAM...
+need() {
+    for program; do
+        command -v "$program" >/dev/null && continue
+        echo "$program is not installed; docs/install.md lists what this needs" >&2
+        exit 1
+    done
+}
+
+# Prints the comment that opens the calling script.
+usage() {
+    sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2
+    exit 2
+}
