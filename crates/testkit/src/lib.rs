@@ -9,6 +9,7 @@ mod database;
 mod engine;
 mod kafka;
 mod lake;
+mod manual;
 mod mysql;
 #[cfg(feature = "odbc")]
 mod odbc;
@@ -28,6 +29,7 @@ pub use engine::{Engine, Route};
 pub use fastrand::Rng;
 pub use kafka::{Kafka, KafkaMessage, KafkaRequest, KafkaResponse};
 pub use lake::{DuckDb, S3};
+pub use manual::{Block, Guide, Page, python_with_jsonschema, repository};
 pub use mysql::{Flavor, Mysql};
 #[cfg(feature = "odbc")]
 pub use odbc::odbc;

@@ -5,6 +5,8 @@ mod condense;
 mod conflicts;
 mod cutover;
 mod demo;
+#[cfg(test)]
+mod documented;
 mod extract;
 mod files;
 mod generate;
@@ -50,7 +52,7 @@ pub enum Command {
     Check(check::Arguments),
     /// Print the DDL that a run would issue on each target
     Schema(schema::Arguments),
-    /// Run the model
+    /// Run the model: create and copy its tables, then follow their changes until stopped
     Run(run::Arguments),
     /// Show each source, subscriber and table: state, position, lag and last error
     Status(status::Arguments),
@@ -60,11 +62,11 @@ pub enum Command {
     Tag(tag::Arguments),
     /// Have a running condense job start a cycle now
     Condense(condense::Arguments),
-    /// Have it make all that is committed readable, by a cycle and closing its files
+    /// Have a condense job make all that is committed readable, by a cycle and closing its files
     Fileswitch(condense::Arguments),
-    /// Have it run a last cycle, close its files and end
+    /// Have a condense job run a last cycle, close its files and end
     Shutcond(condense::Arguments),
-    /// Have it close its files and end
+    /// Have a condense job close its files and end
     Shutdown(condense::Arguments),
     /// List the closed condense files
     Files(files::Arguments),

@@ -4,8 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::*;
 
-const GUIDE: &str = include_str!("../../../../../docs/migration.md");
-
 /// Takes orders, of which some are rolled back, until `stopped`.
 fn take_orders(shop: &Database, stopped: &AtomicBool) {
     let mut session = shop.session();
@@ -22,54 +20,31 @@ fn take_orders(shop: &Database, stopped: &AtomicBool) {
 
 #[test]
 fn the_guide_migrates_under_load_and_goes_back() {
-    let (old, new, mut wakeline) =
-        (Engine::MYSQL.database(), Engine::POSTGRES.database(), Wakeline::new(PROGRAM));
-    ["MYSQL_PASSWORD", "POSTGRES_PASSWORD"].iter().for_each(|name| wakeline.set_variable(name, "change-me"));
-    let guide = GUIDE.replace("migrator", &format!("m_{}", old.name));
+    let (old, new) = (Engine::MYSQL.database(), Engine::POSTGRES.database());
     let address = |database: &Database| database.url.rsplit_once('@').unwrap().1.to_owned();
-    let (stopped, mut process) = (AtomicBool::new(false), None);
-    let lines = |block: &str| Vec::from_iter(block.lines().filter(|it| !it.starts_with("--"))).join("\n");
+    let mut guide =
+        Guide::sections(PROGRAM, "docs/migration.md", |heading| heading.starts_with(char::is_numeric))
+            .replace("migrator", &format!("m_{}", old.name))
+            .replace("old-db/shop", &address(&old))
+            .replace("new-db/shop", &address(&new))
+            .replace("shop.*", &format!("{}.*", old.name))
+            .replace("DATABASE shop", &format!("DATABASE {}", new.name))
+            .called("MySQL", &old)
+            .called("PostgreSQL", &new);
+    ["MYSQL_PASSWORD", "POSTGRES_PASSWORD"]
+        .iter()
+        .for_each(|name| guide.wakeline.set_variable(name, "change-me"));
+    guide.play_until("wakeline run &");
+    let stopped = AtomicBool::new(false);
     std::thread::scope(|threads| {
-        let mut load = None;
-        for (language, block) in guide.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n')) {
-            match language {
-                "toml" => wakeline.write(
-                    "wakeline.toml",
-                    &block.replace("old-db/shop", &address(&old)).replace("new-db/shop", &address(&new)),
-                ),
-                "sql" => {
-                    let database = if block.starts_with("-- On MySQL") { &old } else { &new };
-                    database.sql(&lines(block).replace("shop", &database.name));
-                }
-                _ => {
-                    for line in block.lines() {
-                        let command = line.split(['&', ';']).next().unwrap().trim_start_matches("until ");
-                        let arguments: Vec<_> = command.split_whitespace().skip(1).collect();
-                        if line.ends_with('&') {
-                            load = Some(threads.spawn(|| take_orders(&old, &stopped)));
-                            wait_until("orders", || old.count("orders") > 20);
-                            process = Some(wakeline.spawn(&arguments));
-                        } else if line.starts_with("until ") {
-                            let process = process.as_mut().unwrap();
-                            process.wait_until(line, || wakeline.run(&arguments).status.success());
-                        } else if line.starts_with("kill ") {
-                            process.take().unwrap().stop();
-                        } else if arguments[0] == "cutover" {
-                            if let Some(load) = load.take() {
-                                let early = wakeline.run(&[&arguments[..], &["--timeout", "2s"]].concat());
-                                stopped.store(true, Relaxed);
-                                early.exits(1).complains(&["timed out"]);
-                                load.join().unwrap();
-                            }
-                            eprintln!("{}", wakeline.run(&arguments).succeeds().prints(&[SAFE]).stdout);
-                        } else {
-                            wakeline.run(&arguments).succeeds();
-                        }
-                    }
-                }
-            }
-        }
+        threads.spawn(|| take_orders(&old, &stopped));
+        wait_until("orders", || old.count("orders") > 20);
+        guide.play_until("wakeline cutover");
+        let early = guide.wakeline.run(&["cutover", "move", "--reverse", "--timeout", "2s"]);
+        stopped.store(true, Relaxed);
+        early.exits(1).complains(&["timed out"]);
     });
+    guide.play();
     for shop in [&old, &new] {
         let customers = shop.rows("SELECT id, name FROM customers ORDER BY id").concat();
         assert_eq!(
