@@ -40,6 +40,8 @@ pub struct Context {
 fn main() -> ExitCode {
     let Arguments { model, log_format, command } = Arguments::parse();
     logging::start(log_format);
+    // Each source takes some 25 descriptors, and the usual soft limit is 1,024. A lower hard one shows when it is met.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
     let context = Context { model, stop: stop_on_signal() };
     match command.run(&context) {
         Ok(true) => ExitCode::SUCCESS,
