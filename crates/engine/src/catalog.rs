@@ -1,6 +1,6 @@
 //! The durable catalog: every version of every registration, and what is installed where.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
@@ -178,12 +178,8 @@ impl Catalog {
     /// Turns a table's registration to history, so that its next definition is a new version.
     pub fn retire(&self, server: &str, table: &TableName) -> Result<()> {
         self.with(|db| {
-            let mut entries = read_entries(db)?;
-            entries.retain(|it| {
-                it.server == server
-                    && it.registration.table == *table
-                    && it.status != RegistrationStatus::History
-            });
+            let mut entries = read_entries(db, server)?;
+            entries.retain(|it| it.registration.table == *table && it.status != RegistrationStatus::History);
             entries.iter_mut().for_each(|entry| entry.status = RegistrationStatus::History);
             write_entries(db, &entries)
         })
@@ -192,7 +188,7 @@ impl Catalog {
     /// Takes in the versions that another state folder has given, where they are later than this one's.
     pub fn inherit<'a>(&self, server: &str, given: impl Iterator<Item = &'a Registration>) -> Result<()> {
         self.with(|db| {
-            let own = read_entries(db)?.into_iter().filter(|it| it.server == server);
+            let own = read_entries(db, server)?.into_iter();
             let mut latest: BTreeMap<_, _> = own.map(|it| (it.registration.name.clone(), it)).collect();
             let mut changed = Vec::new();
             for registration in given {
@@ -219,7 +215,13 @@ impl Catalog {
 
     /// By server, name and version.
     pub fn registrations(&self) -> Result<Vec<RegistrationEntry>> {
-        self.with(|db| read_entries(db))
+        let sql = "SELECT document FROM registration ORDER BY server, name, version";
+        self.with(|db| db.prepare(sql)?.query_map([], read_document)?.collect())
+    }
+
+    /// By name and version.
+    pub fn registrations_of(&self, server: &str) -> Result<Vec<RegistrationEntry>> {
+        self.with(|db| read_entries(db, server))
     }
 
     /// Brings a server's registrations in line with `definitions`, and returns the current version
@@ -233,13 +235,10 @@ impl Catalog {
         definitions: &[Definition<'_>],
     ) -> Result<Vec<Registration>> {
         let mut db = self.connection.lock();
-        let all = read_entries(&db).map_err(|error| unusable(&self.path, &error))?;
-        let mut tags: HashSet<String> = all.iter().map(|entry| entry.registration.tag.clone()).collect();
-        let mut latest: std::collections::HashMap<&str, &RegistrationEntry> = all
-            .iter()
-            .filter(|entry| entry.server == server)
-            .map(|entry| (&*entry.registration.name, entry))
-            .collect();
+        let read = || Ok((read_entries(&db, server)?, read_tags(&db)?));
+        let (own, mut tags) = read().map_err(|error| unusable(&self.path, &error))?;
+        let mut latest: HashMap<&str, &RegistrationEntry> =
+            own.iter().map(|entry| (&*entry.registration.name, entry)).collect();
         let (mut changed, mut current) = (Vec::new(), Vec::new());
         for definition in definitions {
             let last = latest.remove(definition.name);
@@ -300,9 +299,15 @@ fn next_version(
     Ok(Registration { name: name.into(), version, tag, table: table.clone(), layout: layout.clone() })
 }
 
-fn read_entries(db: &Connection) -> rusqlite::Result<Vec<RegistrationEntry>> {
-    let mut statement = db.prepare("SELECT document FROM registration ORDER BY server, name, version")?;
-    statement.query_map([], read_document)?.collect()
+fn read_entries(db: &Connection, server: &str) -> rusqlite::Result<Vec<RegistrationEntry>> {
+    let mut statement =
+        db.prepare("SELECT document FROM registration WHERE server = ? ORDER BY name, version")?;
+    statement.query_map([server], read_document)?.collect()
+}
+
+/// Of all servers.
+fn read_tags(db: &Connection) -> rusqlite::Result<HashSet<String>> {
+    db.prepare("SELECT tag FROM registration")?.query_map([], |row| row.get(0))?.collect()
 }
 
 fn read_document<T: serde::de::DeserializeOwned>(row: &rusqlite::Row<'_>) -> rusqlite::Result<T> {

@@ -137,7 +137,8 @@ impl Lines {
         tables: &[Captured],
     ) -> Result<(Vec<Former>, Vec<Arc<Registration>>)> {
         let is_any_behind = self.0.values().any(|line| line.behind.is_some());
-        let registered = if is_any_behind { feed.catalog.registrations()? } else { Vec::new() };
+        let registered =
+            if is_any_behind { feed.catalog.registrations_of(&feed.server)? } else { Vec::new() };
         let former = |(table, captured): (usize, &Captured)| {
             let Line { history, behind, .. } = &self.0[&captured.table.name];
             let Behind { earlier, stamp, changed_after, settled } = behind.clone()?;

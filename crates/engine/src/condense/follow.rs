@@ -162,9 +162,9 @@ impl Session<'_> {
                 link.start_at(&mut *source, &checkpoint.position, &|| self.job.is_wanted())?;
             }
             self.reached = checkpoint;
-            let registrations = link.feed.catalog.registrations()?;
+            let registrations = link.feed.catalog.registrations_of(&link.feed.server)?;
             let latest: HashMap<&TableName, &Registration> = (registrations.iter())
-                .filter(|it| it.server == link.feed.server && it.status == RegistrationStatus::Active)
+                .filter(|it| it.status == RegistrationStatus::Active)
                 .map(|it| (&it.registration.table, &it.registration))
                 .collect();
             for (table, gap) in std::mem::take(&mut self.to_copy) {
