@@ -9,8 +9,10 @@ mod memory;
 mod report;
 mod rig;
 mod routes;
+mod scale;
 mod server;
 mod tail;
+mod takeover;
 mod throughput;
 mod two_way;
 mod unloads;
@@ -109,6 +111,12 @@ enum Benchmark {
     CcdOltp,
     /// The same with the backlog of bulk
     CcdBulk,
+    /// From killing or freezing a leader until its standby delivers, on PostgreSQL and on MySQL
+    Takeover,
+    /// 1,000 tables of PostgreSQL and of MySQL: first copy, start, backlog, idling and status
+    ManyTables,
+    /// The same for 50 sources in one process
+    ManySources,
 }
 
 impl Benchmark {
@@ -173,6 +181,9 @@ impl Benchmark {
                 });
             }
             Self::Cutover => cutover::measure(options, postgres, report),
+            Self::Takeover => takeover::measure(options, postgres, report),
+            Self::ManyTables => scale::many_tables(options, postgres),
+            Self::ManySources => scale::many_sources(options, postgres),
             Self::ChangeTables => change_tables::measure(&rig, report),
             Self::Latency => {
                 report.latencies(&(0..rounds).map(|round| latency::measure(&rig, round)).collect::<Vec<_>>())

@@ -203,7 +203,7 @@ pub fn print_turns(name: &str, unit: &str, races: &[Race]) {
     );
 }
 
-fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN).set_header(header).add_rows(rows);
     println!("\n{table}");
