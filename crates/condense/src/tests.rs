@@ -161,6 +161,16 @@ fn a_second_writer_is_fenced_and_its_files_are_swept() {
 }
 
 #[test]
+fn a_fence_stops_an_earlier_writer_whichever_is_quicker() {
+    let folder = TempDir::new().unwrap();
+    let (mut earlier, later) = (Writer::new(&folder, CondenseOption::Part), catalog(&folder));
+    earlier.insert_and_publish(1, 0).unwrap();
+    assert_eq!(later.fence(Micros(0)).unwrap().progress.set, 2);
+    assert!(earlier.catalog.save().is_err() && earlier.insert_and_publish(2, 0).is_err());
+    assert_eq!(keys(&folder), [1]);
+}
+
+#[test]
 fn sweeping_an_unfinished_set_first_fences_its_writer() {
     let folder = TempDir::new().unwrap();
     let mut stalled = Writer::new(&folder, CondenseOption::Part);

@@ -42,7 +42,7 @@ impl Feed<'_> {
                 None => return Ok(()),
             };
             standby.with(&self.server, |post| _ = post.doubted_at.get_or_insert(asked_at));
-            self.project.stop.sleep(pause)?;
+            self.project.stop.sleep((asked_at.elapsed() / 8).clamp(pause, NAP))?;
             if self.shared().working.is_empty() {
                 return Err(Error::new(ErrorKind::Stopped, "no subscriber is left"));
             }

@@ -69,3 +69,8 @@ pub fn beats() -> impl Iterator<Item = String> {
 pub fn paused(subscriber: &str) -> String {
     format!("paused {subscriber}")
 }
+
+/// The subscriber has stored a position at its destination.
+pub fn placed(subscriber: &str) -> String {
+    format!("placed {subscriber}")
+}

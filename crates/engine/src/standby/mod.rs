@@ -2,7 +2,7 @@
 //!
 //! The leader holds a lock on each source, the *lease*, and changes a sign on that session every second.
 //! Nothing on the server times out, so a process that is alone may stall for as long as it likes. A standby
-//! watches the sign, and after [`LAPSE`] without a change ends that session and takes the lease (`post`).
+//! watches the sign, and after [`LAPSE`] without a change ends that session and takes the lease (`wait`).
 //! It then ends the former leader's other sessions, which frees their slot, claims and row locks (`gate`).
 //!
 //! The lease only decides who works. Data stay right by what holds for any two writers: a target and a
@@ -19,6 +19,7 @@ mod post;
 mod stale;
 mod tags;
 mod vigil;
+mod wait;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -63,6 +64,8 @@ struct Post {
     heard_at: Option<Instant>,
     /// Whether the last leader's change log is the only copy of changes that a subscriber needs.
     has_only_copy: bool,
+    /// Says which subscriber has another destination here than the leader has, if one does.
+    stranger: Option<String>,
     /// Who waits, as the leader sees it.
     standby: Option<String>,
     /// Since when a gate has been waiting for the lease to be confirmed.
@@ -114,6 +117,7 @@ impl Project {
     /// Makes a post for each of `sources` that can hold a lease. A tail's position is its state folder's alone.
     pub(crate) fn open_posts(&self, sources: impl Iterator<Item = String>) {
         let mut posts = self.standby.posts.lock();
+        self.model.servers.keys().filter_map(|it| self.arbiter(it)).for_each(|it| it.mark_sessions(&[]));
         for source in sources.filter(|it| self.tail.is_none() && self.arbiter(it).is_some()) {
             let post = posts.entry(source).or_default();
             post.was_leading = matches!(post.seat, Seat::Leading(_));

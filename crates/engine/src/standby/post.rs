@@ -1,40 +1,34 @@
 //! The thread that waits for one source's lease, and then holds it.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use wakeline_core::contract::{Holder, Locks};
+use wakeline_core::contract::Locks;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use super::lease::{self, Lease, ONLY_COPY, OWN};
-use super::vigil::Vigil;
-use super::{BEAT, LAPSE, Post, SURE, Seat, led_elsewhere, stale};
-use crate::capture::Feed;
+use super::wait::wait;
+use super::{BEAT, Post, SURE, Seat, led_elsewhere, stale};
+use crate::capture::{Feed, Hold};
 use crate::subscriber::Subscriber;
 
-const TICK: Duration = Duration::from_millis(250);
+pub const TICK: Duration = Duration::from_millis(250);
 /// The pause between looks at a session that may be about to end.
-const GLANCE: Duration = Duration::from_millis(25);
+pub const GLANCE: Duration = Duration::from_millis(25);
 /// How many leases a session says that it works under. Each is a lock in the server's memory.
 const MOST_MARKS: usize = 4;
-const OTHER_WORK: &str = "the leader runs other subscribers or tables of this source than this process would after a takeover\n  \
-    fix: give both the same model and --only; for subscribers that are to run apart, write a model each";
-const HOLDS_OFF: &str = "past its source_budget, the leader's change log is the only copy of changes that a subscriber needs, \
-    so this process does not take over\n  fix: let that subscriber catch up, with the leader running. If its state folder \
-    is gone, reload or restart this process, and run `wakeline resync --all`";
 
-struct Sentry<'a> {
-    feed: &'a Feed<'a>,
+pub(super) struct Sentry<'a> {
+    pub feed: &'a Feed<'a>,
     /// Requested once all flows have ended.
-    ending: &'a Stop,
+    pub ending: &'a Stop,
     /// The subscribers that this process runs.
     working: Vec<String>,
     /// Equal for processes that run the same sources. Those lead all of them or none.
-    crew: String,
-    has_led: bool,
+    pub crew: String,
+    pub has_led: bool,
     /// Whether another process has been seen alive with the lease. It then gets time to connect again.
-    has_leader: bool,
+    pub has_leader: bool,
 }
 
 /// Returns once `ending` is requested, or this process has been deposed.
@@ -73,7 +67,7 @@ pub fn keep_post(feed: &Feed<'_>, working: Vec<String>, ending: &Stop) {
 }
 
 impl Sentry<'_> {
-    fn post<T>(&self, work: impl FnOnce(&mut Post) -> T) -> T {
+    pub(super) fn post<T>(&self, work: impl FnOnce(&mut Post) -> T) -> T {
         self.feed.project.standby.with(&self.feed.server, work).expect("a sentry has a post")
     }
 
@@ -99,136 +93,26 @@ impl Sentry<'_> {
             }
             outcome => outcome?,
         }
-        self.wait(&mut *locks, &lease)?;
+        wait(self, &mut *locks, &lease)?;
         self.lead(&mut *locks, &lease, signs)
     }
 
     /// What a standby is to know.
     fn signs(&self, lease: &Lease, beats: usize) -> Result<BTreeSet<String>> {
         let Feed { project, server, .. } = self.feed;
+        let mut signs =
+            BTreeSet::from([OWN.clone(), self.crew.clone(), lease.work.clone(), lease::beat(beats)]);
         let paused = lease.subscribers.iter().filter(|name| project.board.pauses.is_stored(name));
-        let is_only_copy =
-            project.connector(server)?.traits().installs_capture && self.feed.shared().beyond_budget;
-        let always = [OWN.clone(), self.crew.clone(), lease.work.clone(), lease::beat(beats)];
-        Ok(paused
-            .map(|name| lease::paused(name))
-            .chain(always)
-            .chain(is_only_copy.then(|| ONLY_COPY.into()))
-            .collect())
+        signs.extend(paused.map(|name| lease::paused(name)));
+        let shared = self.feed.shared();
+        let placed = lease.subscribers.iter().filter(|&name| matches!(shared.holds[name], Hold::After(_)));
+        signs.extend(placed.map(|name| lease::placed(name)));
+        let forgets = project.connector(server)?.traits().installs_capture;
+        signs.extend((forgets && shared.beyond_budget).then(|| ONLY_COPY.into()));
+        Ok(signs)
     }
 
-    /// Returns with the lease.
-    fn wait(&mut self, locks: &mut dyn Locks, lease: &Lease) -> Result<()> {
-        let paused = lease.subscribers.iter().map(|name| lease::paused(name));
-        let always = [OWN.clone(), self.crew.clone(), lease.work.clone(), ONLY_COPY.into()];
-        let signs: Vec<String> = lease::beats().chain(paused).chain(always).collect();
-        let (mut vigil, mut looked_at, mut is_queued) = (Vigil::default(), Instant::now(), false);
-        loop {
-            let holder = lease.locks.iter().find_map(|name| locks.holder(name).transpose()).transpose()?;
-            let sight =
-                holder.as_ref().map(|it| Result::<_>::Ok((it.session, locks.signs_of(it.session, &signs)?)));
-            let sight = sight.transpose()?.map(|(session, signs)| (session, BTreeSet::from_iter(signs)));
-            let has_beaten = vigil.note(std::mem::replace(&mut looked_at, Instant::now()).elapsed(), sight);
-            match holder {
-                // A session whose end the server has not noticed.
-                Some(holder) if vigil.verdict(&OWN) == Some(true) => locks.end_session(holder.session)?,
-                Some(holder) if self.has_led && vigil.verdict(&OWN) == Some(false) => {
-                    return Err(self.step_down(&format!("{} has taken over", holder.client)));
-                }
-                Some(holder) if !self.has_led => self.watch(locks, lease, &holder, &vigil, has_beaten)?,
-                None if self.has_led || (!self.has_leader || vigil.has_lapsed()) && self.may_take_over() => {
-                    if take(locks, lease)? {
-                        return if is_queued { locks.unlock(&lease.queue()) } else { Ok(()) };
-                    }
-                }
-                None => self.show_waiting("none now", None),
-                Some(_) => {}
-            }
-            is_queued = is_queued || self.has_leader && locks.try_lock(&lease.queue())?;
-            self.ending.sleep(if self.has_leader || vigil.silence() > BEAT { TICK } else { GLANCE })?;
-        }
-    }
-
-    /// Follows what another process shows, and ends its session once that has stood still for too long.
-    fn watch(
-        &mut self,
-        locks: &mut dyn Locks,
-        lease: &Lease,
-        holder: &Holder,
-        vigil: &Vigil,
-        has_beaten: bool,
-    ) -> Result<()> {
-        let Feed { project, server, once, .. } = self.feed;
-        let may_wait = !once && !project.standby.is_visitor.load(Ordering::Relaxed);
-        if has_beaten && !may_wait {
-            return Err(led_elsewhere(&holder.client));
-        } else if has_beaten && !std::mem::replace(&mut self.has_leader, true) {
-            stale::note_superseded(self.feed)?;
-        }
-        // Until then it may be this state folder's last process, on its way out.
-        if !self.has_leader && vigil.silence() < 2 * BEAT {
-            return Ok(());
-        }
-        for name in &lease.subscribers {
-            let pauses = &project.board.pauses;
-            if let Some(is_paused) =
-                vigil.verdict(&lease::paused(name)).filter(|&it| it != pauses.is_stored(name))
-            {
-                pauses.set(&project.state(), std::slice::from_ref(name), is_paused)?;
-            }
-        }
-        self.post(|post| {
-            post.has_rival = true;
-            post.is_alike = vigil.verdict(&self.crew).unwrap_or(post.is_alike);
-            post.heard_at = has_beaten.then(Instant::now).or(post.heard_at);
-            post.has_only_copy =
-                vigil.verdict(ONLY_COPY).filter(|_| post.heard_at.is_some()).unwrap_or(post.has_only_copy);
-        });
-        let mut trouble = (vigil.verdict(&lease.work) == Some(false)).then(|| OTHER_WORK.to_owned());
-        if vigil.has_lapsed() && self.may_take_over() {
-            match locks.end_session(holder.session) {
-                Err(error) if error.kind() == ErrorKind::Setup => {
-                    let cause =
-                        format!("the leader has stalled, and its session cannot be ended: {}", error.cause());
-                    let error = Error::new(ErrorKind::Setup, cause)
-                        .with_fix("run both processes with the same accounts");
-                    trouble = Some(if may_wait { error.to_string() } else { return Err(error) });
-                }
-                Ok(()) => tracing::warn!(
-                    "server {server}: {} has given no sign of life for {LAPSE:?}",
-                    holder.client
-                ),
-                Err(error) => return Err(error),
-            }
-        }
-        self.show_waiting(&holder.client, trouble);
-        Ok(())
-    }
-
-    /// Not while the leader is alive on another source: it may just be out of this one's reach.
-    fn may_take_over(&self) -> bool {
-        let posts = self.feed.project.standby.posts.lock();
-        let is_led = |(server, post): (&String, &Post)| *server != self.feed.server && post.is_heard(LAPSE);
-        !posts[&self.feed.server].has_only_copy && !posts.iter().any(is_led)
-    }
-
-    fn show_waiting(&self, leader: &str, trouble: Option<String>) {
-        let trouble = self.post(|post| post.has_only_copy).then(|| HOLDS_OFF.into()).or(trouble);
-        let seat = Seat::Waiting { leader: leader.into(), trouble: trouble.clone() };
-        let (known, known_trouble) = match self.post(|post| std::mem::replace(&mut post.seat, seat)) {
-            Seat::Waiting { leader, trouble } => (leader, trouble),
-            _ => Default::default(),
-        };
-        if known != leader {
-            self.refuse_commands(Some(leader));
-            tracing::info!("server {}: waiting as a standby; leader: {leader}", self.feed.server);
-        }
-        if let Some(trouble) = trouble.filter(|it| Some(it) != known_trouble.as_ref()) {
-            tracing::warn!("server {}: {trouble}", self.feed.server);
-        }
-    }
-
-    fn refuse_commands(&self, leader: Option<&str>) {
+    pub fn refuse_commands(&self, leader: Option<&str>) {
         let Feed { project, server, .. } = self.feed;
         for job in project.jobs().filter(|job| job.source() == server) {
             project.control.mailbox(job.name).refuse(leader.map(led_elsewhere));
@@ -280,16 +164,10 @@ impl Sentry<'_> {
     }
 
     /// Ends all flows, which then start again and wait.
-    fn step_down(&self, cause: &str) -> Error {
+    pub fn step_down(&self, cause: &str) -> Error {
         let Feed { project, server, .. } = self.feed;
         tracing::warn!("server {server}: {cause}, so this one gives up the lead");
-        let lease = self.post(|post| {
-            post.seat = Seat::Waiting { leader: "another process".into(), trouble: None };
-            post.lease.clone()
-        });
-        for (server, _) in lease.iter().flat_map(|it| &it.reach) {
-            project.arbiter(server).inspect(|arbiter| arbiter.mark_sessions(&[]));
-        }
+        self.post(|post| post.seat = Seat::Waiting { leader: "another process".into(), trouble: None });
         project.board.restart(&project.stop, None);
         Error::new(ErrorKind::Stopped, cause)
     }
@@ -297,17 +175,7 @@ impl Sentry<'_> {
 
 impl Post {
     /// Whether a leader of the same sources has given a sign of life `within` the last moments.
-    fn is_heard(&self, within: Duration) -> bool {
+    pub(super) fn is_heard(&self, within: Duration) -> bool {
         self.is_alike && self.heard_at.is_some_and(|at| at.elapsed() < within)
     }
-}
-
-/// All of the locks, or none.
-fn take(locks: &mut dyn Locks, lease: &Lease) -> Result<bool> {
-    for (at, name) in lease.locks.iter().enumerate() {
-        if !locks.try_lock(name)? {
-            return lease.locks[..at].iter().try_for_each(|name| locks.unlock(name)).map(|()| false);
-        }
-    }
-    Ok(true)
 }

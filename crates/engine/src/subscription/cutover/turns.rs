@@ -63,6 +63,12 @@ impl Model {
 }
 
 impl Subscription<'_> {
+    /// For a process that waits while another has cut over.
+    pub fn learn_way_back(&self) -> Result<()> {
+        let leads_back = self.mark()?.way_back().is_some_and(|it| !it.tables.is_empty());
+        if leads_back && self.opposite().is_none() { self.take_up_way_back(true).map(drop) } else { Ok(()) }
+    }
+
     /// Makes the way back part of the model, and of the `running` process. Returns the generation that runs it.
     pub(super) fn take_up_way_back(&self, running: bool) -> Result<u64> {
         let (project, state) = (self.project, self.project.state());

@@ -89,3 +89,15 @@ fn a_standby_does_not_give_up_changes_that_only_the_leader_has() {
     first.process().wait_equal(&shop, &reports);
     second.shows("standby", &["shop", "reporting"]);
 }
+
+#[test]
+fn a_standby_notices_a_folder_that_is_not_shared() {
+    let shop = stocked(Engine::POSTGRES.database());
+    let reports = Engine::POSTGRES.database();
+    let rest = format!("{REPORTING}[condense.lake]\nsource = 'shop'\nto = 'lake'");
+    let [mut first, mut second] = Machine::pair(&[("shop", &shop.url), ("reports", &reports.url)], &rest);
+    first.start(&[]).shows("running", &["reporting", "lake"]);
+    second
+        .start(&[])
+        .wait_for("it to hold off", |it| it["sources"][0]["error"].to_string().contains("shared folder"));
+}

@@ -60,6 +60,16 @@ impl Machine {
     }
 }
 
+#[test]
+fn the_guide_works_as_it_stands() {
+    let (shop, reports) = (Engine::POSTGRES.database(), Engine::POSTGRES.database());
+    Guide::walk_through(PROGRAM, "docs/standby.md")
+        .server("postgres://app@db1/shop", &shop)
+        .server("postgres://app@db2/reports", &reports)
+        .play();
+    assert_equal(&shop, &reports);
+}
+
 /// A source, a target, and their URLs for accounts that have only the rights that the manual names.
 fn without_superuser(route: Route) -> ([Database; 2], [String; 2]) {
     let make = |engine, is_source| match engine {

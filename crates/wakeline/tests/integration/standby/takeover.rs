@@ -60,7 +60,9 @@ fn freeze_in_a_transaction(leader: &mut Machine, target: &Database) {
     locker.sql("COMMIT");
 }
 
+/// With `WAKELINE_LAKE=s3`, the files go to S3 rather than a folder.
 fn takes_over_and_back(route: Route) {
+    let s3 = std::env::var("WAKELINE_LAKE").is_ok_and(|it| it == "s3").then(S3::start);
     let (([source, target], [shop, reports]), shared) = (without_superuser(route), Wakeline::new(PROGRAM));
     source.sql(BANK);
     let rest = format!(
@@ -68,9 +70,12 @@ fn takes_over_and_back(route: Route) {
          [condense.held]\nsource = 'shop'\nto = {:?}\n\
          [condense.lake]\nsource = 'shop'\nto = {:?}\nno_data_wait = '1s'\nfile_switch = {{ records = 40 }}",
         shared.path("held"),
-        shared.path("lake")
+        s3.as_ref().map_or(shared.path("lake"), |_| format!("s3://{}/files", S3::BUCKET).into())
     );
     let [mut first, mut second] = Machine::pair(&[("shop", &shop), ("reports", &reports)], &rest);
+    for machine in [&mut first, &mut second] {
+        s3.iter().for_each(|s3| S3::introduce(&mut machine.wakeline, s3.port));
+    }
     first.run("run --once").succeeds();
     source.sql("ALTER TABLE totals ADD note text");
     first.start(&[]).shows("running", &["reporting", "lake", "held"]);
@@ -177,4 +182,18 @@ fn a_mesh_is_taken_over_as_a_whole() {
     second.process().wait_equal(&east, &west);
     assert_eq!([east.count("items"), east.count("items WHERE amount = 8")], [19, 1]);
     assert_eq!(second.run("conflicts --json").succeeds().json(), json!([]));
+}
+
+#[test]
+fn the_way_back_of_a_cutover_is_taken_over_too() {
+    let (old, new) = (stocked(Engine::POSTGRES.database()), Engine::POSTGRES.database());
+    let [mut first, mut second] = Machine::pair(&[("shop", &old.url), ("reports", &new.url)], REPORTING);
+    first.start(&[]).shows("running", &["reporting"]);
+    second.start(&[]).shows("standby", &["shop"]);
+    first.run("cutover reporting --reverse").succeeds();
+    second.shows("standby", &["shop", "reports"]);
+    first.kill();
+    add_items(&new, 5);
+    second.process().wait_equal(&new, &old);
+    second.shows("cutover", &["reporting"]);
 }
