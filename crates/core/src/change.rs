@@ -84,4 +84,8 @@ pub struct Context<'a> {
     pub skips_cascades: bool,
     /// Set by a source with IBM LSNs, which gives each change a context whose `offset` is its commit LSN.
     pub intent: Option<Lsn>,
+    /// The number of the server that first committed the changes, where servers have one; otherwise 0.
+    pub server: u32,
+    /// What precedes `transaction` in the transaction's global id, if it has one.
+    pub author: &'a str,
 }

@@ -8,6 +8,7 @@ use wakeline_core::{Column, Type, Value};
 
 use crate::json::Json;
 use crate::temporal::{self, Unit};
+use crate::unscaled;
 
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 /// The name-based UUID of [`UNAVAILABLE`].
@@ -20,7 +21,10 @@ pub enum Encoding {
     Int,
     Float32,
     Float64,
+    /// As a string.
     Decimal,
+    /// Kafka Connect's decimal, with this scale or each value's own.
+    Unscaled(Option<i16>),
     Text,
     Uuid,
     Bytes,
@@ -49,6 +53,8 @@ pub enum Encoding {
     Array(Box<(Column, Encoding)>),
     /// Each value is written as what it is.
     Any,
+    /// Each value is written as a string, whatever it is.
+    Spelled,
 }
 
 /// What Debezium's encoding left out of a value, if anything.
@@ -87,6 +93,24 @@ impl Encoding {
         }
     }
 
+    /// The encoding under a schema block, which knows no number beyond 63 bits and no column of any type.
+    pub fn typed(column: &Column, precise: bool) -> Self {
+        match (Self::of(column), &column.canonical) {
+            (Self::Array(elements), _) => {
+                let encoding = Self::typed(&elements.0, precise);
+                Self::Array(Box::new((elements.0, encoding)))
+            }
+            (Self::Any, _) => Self::Spelled,
+            (Self::Unsigned, _) if precise => Self::Unscaled(Some(0)),
+            (Self::Unsigned, _) => Self::Decimal,
+            (Self::Money, _) if precise => Self::Unscaled(Some(2)),
+            (Self::Decimal, Type::Decimal(limits)) if precise => {
+                Self::Unscaled(limits.map(|(_, scale)| scale))
+            }
+            (encoding, _) => encoding,
+        }
+    }
+
     /// Fails, perhaps having written a part, if the encoding cannot hold the value.
     #[inline]
     pub fn write(&self, value: &Value<'_>, codec: &dyn Codec, out: &mut Vec<u8>) -> Option<Loss> {
@@ -114,6 +138,12 @@ impl Encoding {
             (Self::Decimal, Value::Float(number)) if number.is_finite() => {
                 write!(out, "\"{number}\"").ok()?
             }
+            (&Self::Unscaled(scale), Value::Decimal(digits)) => unscaled::write(digits, scale, out)?,
+            (&Self::Unscaled(scale), Value::Text(text)) if text.contains('$') => {
+                unscaled::write(str::from_utf8(&Vec::from_iter(shape::money(text))).ok()?, scale, out)?
+            }
+            (Self::Spelled, Value::Text(_) | Value::Bytes(_)) => write_plainly(value, out),
+            (Self::Spelled, _) => _ = out.string(&value.to_string()),
             (Self::Unsigned, _) => _ = out.integer(unsigned(value)?),
             (Self::BitField { length: 1 }, _) => write_plainly(&Value::Bool(unsigned(value)? == 1), out),
             (Self::BitField { length }, _) => {
@@ -141,7 +171,7 @@ impl Encoding {
             Self::Bool => Type::Bool,
             Self::Int => Type::Int { bits: 64 },
             Self::Float32 | Self::Float64 => Type::Float64,
-            Self::Decimal => Type::Decimal(None),
+            Self::Decimal | Self::Unscaled(_) => Type::Decimal(None),
             Self::Text | Self::Uuid => Type::TEXT,
             Self::Bytes => Type::Bytes,
             Self::Date => Type::Date,
@@ -193,6 +223,20 @@ impl Encoding {
             _ => return None,
         }
         Some(loss)
+    }
+
+    /// Whether the placeholder is a value of the encoding's own schema.
+    pub fn holds_placeholder(&self) -> bool {
+        match self {
+            Self::Array(elements) => match elements.1 {
+                Self::Int | Self::Float32 | Self::Float64 | Self::Date => true,
+                Self::Time(_) | Self::Timestamp(_) | Self::Duration => true,
+                ref other => other.holds_placeholder(),
+            },
+            Self::Text | Self::Spelled | Self::Decimal | Self::Money | Self::Uuid | Self::Map => true,
+            Self::Bytes | Self::Bits { .. } | Self::Instant { .. } | Self::ZonedTime => true,
+            _ => false,
+        }
     }
 
     /// What stands for a value that an update left alone and the source did not send.

@@ -33,15 +33,21 @@ pub struct Envelope {
     offset: Offset,
     /// How many events have had this offset.
     number: u64,
-    is_snapshot: bool,
+    /// What `source.snapshot` says, while it is not `false`.
+    snapshot: Option<&'static str>,
+    /// Whether a schema block limits the numbers.
+    is_typed: bool,
+}
+
+pub(crate) fn connector(engine: &str) -> &str {
+    if engine == "postgres" { "postgresql" } else { engine }
 }
 
 impl Envelope {
     pub fn new(Server { engine, name, database }: Server<'_>) -> Self {
-        let connector = if engine == "postgres" { "postgresql" } else { engine };
         let mut envelope = Self { is_binlog: engine == "mysql", ..Self::default() };
         envelope.server.raw(r#","source":{"version":"#).string(env!("CARGO_PKG_VERSION"));
-        envelope.server.raw(r#","connector":"#).string(connector).raw(r#","name":"#).string(name);
+        envelope.server.raw(r#","connector":"#).string(connector(engine)).raw(r#","name":"#).string(name);
 
         if !envelope.is_binlog {
             envelope.database.raw(r#","db":"#).string(database);
@@ -49,6 +55,11 @@ impl Envelope {
         envelope.set_context(Context::default());
         envelope.set_clock(Micros::default());
         envelope
+    }
+
+    /// For events that have a schema block. A number that its type cannot hold is then null or 0.
+    pub fn typed(self, is_typed: bool) -> Self {
+        Self { is_typed, ..self }
     }
 
     /// Events are numbered within their context's offset, so one that is written again after a
@@ -62,22 +73,29 @@ impl Envelope {
         let Self { is_binlog, server, database, up_to_number, up_to_table, after_table, up_to_op, .. } = self;
         [&mut *up_to_number, up_to_table, after_table, up_to_op].into_iter().for_each(Vec::clear);
         write_millis(context.time, up_to_number.raw(server));
-        up_to_number.raw(if self.is_snapshot { r#","snapshot":"true""# } else { r#","snapshot":"false""# });
+        up_to_number.raw(r#","snapshot":""#).raw(self.snapshot.unwrap_or("false")).raw("\"");
         up_to_number.raw(database).raw(r#","sequence":"[\""#).raw(offset).raw(r#"\",\""#);
         write_finer_times(context.time, up_to_table.raw(r#"\"]""#));
         if *is_binlog {
             up_to_table.raw(r#","db":"#);
             let (file, position) = ((context.offset.0 >> 64) as u32, context.offset.0 as u64);
-            write!(after_table, r#","server_id":0,"gtid":null,"file":"{file:06}","pos":{position},"row":"#)
+            after_table.raw(r#","server_id":"#).integer(context.server).raw(r#","gtid":"#);
+            match context.author {
+                "" => after_table.raw("null"),
+                author => after_table.raw("\"").raw(author).integer(context.transaction).raw("\""),
+            };
+            write!(after_table, r#","file":"{file:06}","pos":{position},"row":"#)
                 .expect("a Vec takes every write");
             write_origin(context.origin, up_to_op.raw(r#","thread":null,"query":null"#));
         } else {
             up_to_table.raw(r#","schema":"#);
             match context.transaction {
                 0 => up_to_op.raw(r#","txId":null"#),
+                number if self.is_typed && number > i64::MAX as u64 => up_to_op.raw(r#","txId":null"#),
                 number => up_to_op.raw(r#","txId":"#).integer(number),
             };
-            write_origin(context.origin, up_to_op.raw(r#","lsn":"#).raw(offset).raw(r#","xmin":null"#));
+            let lsn = if self.is_typed && context.offset.0 > i64::MAX as u128 { "null" } else { offset };
+            write_origin(context.origin, up_to_op.raw(r#","lsn":"#).raw(lsn).raw(r#","xmin":null"#));
             up_to_op.raw(r#","origin_lsn":null"#);
         }
         up_to_op.raw(r#"},"transaction":null,"op":""#);
@@ -86,11 +104,23 @@ impl Envelope {
     /// Begins the events of a snapshot, or ends them. They are numbered from its time on, so that they
     /// come after all earlier events of its offset, and are never taken for those of another snapshot.
     pub fn set_snapshot(&mut self, context: Option<Context<'_>>) {
-        self.is_snapshot = context.is_some();
+        self.snapshot = context.map(|_| "true");
         if let Some(context) = context {
             self.set_context(context);
             self.number = context.time.0.unsigned_abs();
         }
+    }
+
+    /// Says where in a snapshot the next events stand, in Debezium's words.
+    pub fn mark_snapshot(&mut self, mark: &'static str, context: Context<'_>) {
+        if self.snapshot.replace(mark) != Some(mark) {
+            self.set_context(context);
+        }
+    }
+
+    /// Gives the next event this number, which is at least 1.
+    pub(crate) fn set_number(&mut self, number: u64) {
+        self.number = number - 1;
     }
 
     /// Sets the time at which events say that they were written.
@@ -112,7 +142,8 @@ impl Envelope {
             .inspect_err(|_| out.truncate(start))?;
         out.raw(&self.up_to_number).integer(self.number).raw(&self.up_to_table).raw(&table.source);
         if self.is_binlog {
-            out.raw(&self.after_table).integer(self.number - 1);
+            let fits = !self.is_typed || self.number <= i32::MAX as u64;
+            out.raw(&self.after_table).integer(if fits { self.number - 1 } else { 0 });
         }
         out.raw(&self.up_to_op).raw([event.op]).raw(&self.end);
         Ok(())

@@ -185,6 +185,19 @@ impl Marker {
         self.finish(stamp, successor, out);
     }
 
+    /// Has the next header hold cells that the JSON could not: each one's column, and whether it is of the row after.
+    #[inline]
+    pub(crate) fn also_keep(&mut self, event: Event<'_>, places: &[(usize, bool)]) {
+        for &(at, is_after) in places {
+            let (field, row) = (&self.fields[at], if is_after { event.after } else { event.before });
+            let cell = row.map_or(Cell::Null, |row| row.cell(at));
+            if field.reads_back(cell, self.codec) {
+                self.cells.extend(((at as u32) << 1 | u32::from(is_after)).to_be_bytes());
+                cell.append_to(&mut self.cells);
+            }
+        }
+    }
+
     /// Compaction may leave only the tombstone of a delete, so it says as much as that does.
     pub fn write_tombstone(
         &mut self,

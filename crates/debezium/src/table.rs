@@ -3,6 +3,7 @@
 use wakeline_core::contract::{Codec, show_key};
 use wakeline_core::{Cell, Column, Error, ErrorKind, Layout, Result, Row, TableName, Value};
 
+use crate::Form;
 use crate::encoding::{Encoding, write_plainly};
 use crate::json::Json;
 
@@ -14,6 +15,11 @@ pub struct TableEncoder {
     /// The table's part of an event's `source`, from the value of its schema on.
     pub(crate) source: Vec<u8>,
     warnings: Vec<String>,
+    /// Whether a schema block binds each column to one type.
+    is_typed: bool,
+    /// The cells that were written as null because their types cannot hold them: each one's column,
+    /// and whether it is of the row after the change.
+    pub(crate) misfits: Vec<(usize, bool)>,
 }
 
 struct Field {
@@ -33,16 +39,44 @@ pub(crate) enum Image {
 
 impl TableEncoder {
     pub fn new(name: &TableName, layout: &Layout, codec: &'static dyn Codec) -> Self {
+        Self::in_form(name, layout, codec, Form::default())
+    }
+
+    pub(crate) fn in_form(name: &TableName, layout: &Layout, codec: &'static dyn Codec, form: Form) -> Self {
         let field = |(at, column): (usize, &Column)| {
-            let (encoding, mut label, mut placeholder) = (Encoding::of(column), Vec::new(), Vec::new());
+            let encoding =
+                if form.schemas { Encoding::typed(column, form.precise) } else { Encoding::of(column) };
+            let (mut label, mut placeholder) = (Vec::new(), Vec::new());
             label.raw(if at == 0 { "" } else { "," }).string(&column.name).raw(":");
-            encoding.write_placeholder(&mut placeholder);
+            if form.schemas && !encoding.holds_placeholder() {
+                placeholder.raw("null");
+            } else {
+                encoding.write_placeholder(&mut placeholder);
+            }
             Field { encoding, label, placeholder, told_of_loss: false, told_of_misfit: false }
         };
         let mut source = Vec::new();
         source.string(&name.schema).raw(r#","table":"#).string(&name.name);
         let fields = layout.columns.iter().enumerate().map(field).collect();
-        Self { name: name.clone(), codec, fields, layout: layout.clone(), source, warnings: Vec::new() }
+        Self {
+            name: name.clone(),
+            codec,
+            fields,
+            layout: layout.clone(),
+            source,
+            warnings: Vec::new(),
+            is_typed: form.schemas,
+            misfits: Vec::new(),
+        }
+    }
+
+    pub(crate) fn encoding(&self, column: usize) -> &Encoding {
+        &self.fields[column].encoding
+    }
+
+    /// As `id=7`.
+    pub fn show_key(&self, row: Row<'_>) -> String {
+        show_key(self.codec, &self.layout, row)
     }
 
     /// For each column, the first value that lost something to its encoding, and the first that
@@ -60,30 +94,74 @@ impl TableEncoder {
         };
         out.push(b'{');
         for (at, cell) in row.cells().enumerate() {
-            let field = &self.fields[at];
-            out.raw(&field.label);
-            match cell {
-                Cell::Value(bytes) => match self.codec.decode(&self.layout.columns[at], bytes) {
-                    Ok(value) => self.write_value(at, &value, row, out),
-                    Err(misfit) => match self.layout.columns[at].zero_date(bytes) {
-                        Some(text) => self.write_value(at, &Value::Text(text.into()), row, out),
-                        None => return Err(self.locate(misfit.0, at, row)),
-                    },
-                },
-                Cell::Unchanged if image == Image::After => _ = out.raw(&field.placeholder),
-                Cell::Unchanged | Cell::Null => _ = out.raw("null"),
-            }
+            out.raw(&self.fields[at].label);
+            self.write_cell(at, cell, (row, image), out)?;
         }
         out.push(b'}');
         Ok(())
     }
 
+    /// Also fails for a value that its type cannot hold, as two rows would then have one key.
+    pub(crate) fn write_key(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        out.push(b'{');
+        self.misfits.clear();
+        for place in 0..self.layout.key.len() {
+            let at = self.layout.key[place];
+            out.raw(&self.fields[at].label[usize::from(at > 0)..]);
+            self.write_cell(at, row.cell(at), (row, Image::Before), out)?;
+            out.push(b',');
+        }
+        out.close(b'}');
+        self.misfits.first().map_or(Ok(()), |&(at, _)| {
+            Err(self.locate("the key's type in the schema block cannot hold this value".into(), at, row).with_fix(
+                "publish with schemas = false; or correct it on the source, and run `wakeline resync` for the table",
+            ))
+        })
+    }
+
     #[inline]
-    fn write_value(&mut self, at: usize, value: &Value<'_>, row: Row<'_>, out: &mut Vec<u8>) {
+    fn write_cell(
+        &mut self,
+        at: usize,
+        cell: Cell<'_>,
+        of: (Row<'_>, Image),
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match cell {
+            Cell::Value(bytes) => match self.codec.decode(&self.layout.columns[at], bytes) {
+                Ok(value) => self.write_value(at, &value, of, out),
+                Err(misfit) => match self.layout.columns[at].zero_date(bytes) {
+                    Some(text) => self.write_value(at, &Value::Text(text.into()), of, out),
+                    None => return Err(self.locate(misfit.0, at, of.0)),
+                },
+            },
+            Cell::Unchanged if of.1 == Image::After => _ = out.raw(&self.fields[at].placeholder),
+            Cell::Unchanged | Cell::Null => _ = out.raw("null"),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn write_value(
+        &mut self,
+        at: usize,
+        value: &Value<'_>,
+        (row, image): (Row<'_>, Image),
+        out: &mut Vec<u8>,
+    ) {
         let (field, start) = (&mut self.fields[at], out.len());
         let (told, what) = match field.encoding.write(value, self.codec, out) {
             Some(None) => return,
             Some(Some(loss)) => (&mut field.told_of_loss, loss),
+            None if self.is_typed => {
+                out.truncate(start);
+                out.raw("null");
+                self.misfits.push((at, image == Image::After));
+                (
+                    &mut field.told_of_misfit,
+                    "cannot hold it, so it is null, and only the message's header has it",
+                )
+            }
             None => {
                 out.truncate(start);
                 write_plainly(value, out);
@@ -103,6 +181,6 @@ impl TableEncoder {
     #[cold]
     fn locate(&self, cause: String, at: usize, row: Row<'_>) -> Error {
         let error = Error::new(ErrorKind::Data, cause).in_table(&self.name);
-        error.at_key(show_key(self.codec, &self.layout, row)).in_column(&self.layout.columns[at].name)
+        error.at_key(self.show_key(row)).in_column(&self.layout.columns[at].name)
     }
 }

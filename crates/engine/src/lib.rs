@@ -14,6 +14,7 @@ pub mod model;
 mod order;
 mod pause;
 mod project;
+mod publish;
 mod reload;
 mod retry;
 mod run;

@@ -159,9 +159,10 @@ impl Project {
         cancel: &Stop,
     ) -> Result<PauseReport> {
         let shares = self.shares(choice)?;
-        let name = match (&choice.only[..], &shares[..]) {
-            ([name], _) => name.as_str(),
-            (_, [(subscription, _)]) => subscription.name,
+        let name = match (&choice.only[..], &shares[..], &self.chosen_publications(choice)[..]) {
+            ([name], ..) => name.as_str(),
+            (_, [(subscription, _)], []) => subscription.name,
+            (_, [], [publication]) => publication.name,
             _ => {
                 return Err(
                     Error::new(ErrorKind::Usage, "that is not one subscriber").with_fix("give its name")

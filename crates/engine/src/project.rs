@@ -12,6 +12,7 @@ use crate::condense::Control;
 use crate::mesh::TwoWay;
 use crate::model::{Model, suggestion};
 use crate::order::Board;
+use crate::publish::Requests;
 use crate::reload::Succession;
 use crate::standby::Standby;
 use crate::subscriber::Subscriber;
@@ -30,6 +31,7 @@ pub struct Project {
     pub(crate) two_way: TwoWay,
     pub(crate) succession: Succession,
     pub(crate) standby: Standby,
+    pub(crate) republishing: Requests,
     /// By server. Held while a subscription plans and creates tables there, as several may need the same type or schema.
     pub(crate) creating: BTreeMap<String, Mutex<()>>,
 }
@@ -60,7 +62,7 @@ impl Project {
             .keys()
             .map(|name| Ok((name.clone(), connect(&model, name).map_err(|error| error.on_server(name))?)));
         let creating = model.servers.keys().map(|name| (name.clone(), Mutex::default())).collect();
-        Ok(Self {
+        let project = Self {
             connectors: connectors.collect::<Result<_>>()?,
             control: Control::new(&model),
             board: Board::new(&model),
@@ -71,7 +73,9 @@ impl Project {
             tail: None,
             succession: Succession::default(),
             standby: Standby::default(),
-        })
+            republishing: Requests::default(),
+        };
+        project.check_publishing().map(|()| project)
     }
 
     /// A project for another model with the same servers.
@@ -105,6 +109,7 @@ impl Project {
         let tail = self.tail().map(|tail| Box::new(tail) as Box<dyn Subscriber>);
         self.subscriptions()
             .map(|subscription| Box::new(subscription) as Box<dyn Subscriber>)
+            .chain(self.publications().map(|publication| Box::new(publication) as Box<dyn Subscriber>))
             .chain(self.directions().map(|direction| Box::new(direction) as Box<dyn Subscriber>))
             .chain(self.jobs().map(|job| Box::new(job) as Box<dyn Subscriber>))
             .chain(tail)

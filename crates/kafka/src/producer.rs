@@ -16,7 +16,7 @@ use rdkafka::message::{BorrowedMessage, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientContext, Message};
 use wakeline_core::contract::{Compression, Content, Intrusion, Producer, TopicState};
-use wakeline_core::{Error, ErrorKind, Result};
+use wakeline_core::{Error, Result};
 
 use crate::client::{PATIENCE, Witness};
 use crate::cluster::Connection;
@@ -62,9 +62,11 @@ fn weight(key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
 impl Tally {
     fn reach(&mut self, topic: usize, partition: u32, offset: u64) -> &mut u64 {
         let end = &mut self.topics[topic].ends[partition as usize];
-        if offset > *end {
-            let is_its = |it: &&mut Intrusion| (it.topic, it.partition) == (topic, partition);
-            match self.intrusions.iter_mut().find(is_its) {
+        if offset != *end {
+            let goes_on = |it: &&mut Intrusion| {
+                (it.topic, it.partition) == (topic, partition) && !it.offsets.is_empty()
+            };
+            match self.intrusions.iter_mut().find(goes_on).filter(|_| offset > *end) {
                 Some(earlier) => earlier.offsets.end = offset,
                 None => self.intrusions.push(Intrusion { topic, partition, offsets: *end..offset }),
             }
@@ -212,10 +214,6 @@ impl Producer for Sender {
         let mut tally = tally.lock();
         for (topic, state) in now.iter().enumerate() {
             for (partition, &end) in (0..).zip(&state.ends) {
-                if end < tally.topics[topic].ends[partition as usize] {
-                    let cause = format!("topic {} has lost messages that it had acknowledged", state.name);
-                    return Err(Error::new(ErrorKind::Transient, cause));
-                }
                 tally.reach(topic, partition, end);
             }
         }

@@ -19,6 +19,7 @@ const COMMIT: u8 = 10;
 /// The flags of a context.
 const SKIPS_CASCADES: u8 = 1;
 const HAS_INTENT: u8 = 2;
+const HAS_AUTHOR: u8 = 4;
 
 /// A registration's number within one segment: how many registration records precede its own.
 pub(crate) type Slot = u32;
@@ -152,11 +153,14 @@ impl Encoder<'_> {
     fn context(&mut self, context: Context<'_>) -> &mut Self {
         self.number(context.offset.0).number(context.transaction).time(context.time);
         let flags = if context.skips_cascades { SKIPS_CASCADES } else { 0 };
+        let has_author = context.server != 0 || !context.author.is_empty();
+        let flags = if has_author { flags | HAS_AUTHOR } else { flags };
         self.bytes(context.origin.as_bytes());
         match context.intent {
             Some(intent) => self.number(flags | HAS_INTENT).number(intent.0),
             None => self.number(flags),
-        }
+        };
+        if has_author { self.number(context.server).bytes(context.author.as_bytes()) } else { self }
     }
 }
 
@@ -202,6 +206,7 @@ impl<'a> Decoder<'a> {
         let (offset, transaction) = (Offset(self.number()?), self.number()?);
         let (time, origin, flags) = (self.time()?, self.text()?, self.number::<u8>()?);
         let intent = if flags & HAS_INTENT == 0 { None } else { Some(Lsn(self.number()?)) };
+        let (server, author) = if flags & HAS_AUTHOR == 0 { (0, "") } else { (self.number()?, self.text()?) };
         Some(Context {
             offset,
             transaction,
@@ -209,6 +214,8 @@ impl<'a> Decoder<'a> {
             origin,
             skips_cascades: flags & SKIPS_CASCADES != 0,
             intent,
+            server,
+            author,
         })
     }
 }

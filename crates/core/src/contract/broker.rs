@@ -79,7 +79,8 @@ pub trait Cluster: Send {
     fn producer(&mut self, topics: &[TopicState], compression: Compression) -> Result<Box<dyn Producer>>;
 }
 
-/// Messages of a partition that a producer did not send.
+/// Messages of a partition that a producer did not send. If `offsets` runs backwards, the partition has
+/// lost messages instead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Intrusion {
     pub topic: usize,

@@ -174,8 +174,10 @@ impl Subscriber for Job<'_> {
     fn wishes(&self) -> Vec<Wish> {
         let registrations = self.project.model.registrations.iter().filter(|it| it.server == self.source());
         let subscriptions = self.project.all_subscriptions().filter(|it| it.source() == self.source());
+        let published =
+            self.project.publications().filter(|it| it.source() == self.source()).flat_map(|it| it.wishes());
         let subscribed: Vec<String> =
-            subscriptions.flat_map(|it| it.wishes()).map(|wish| wish.tables).collect();
+            subscriptions.flat_map(|it| it.wishes()).chain(published).map(|wish| wish.tables).collect();
         let tables = match &self.spec.tables {
             Some(tables) => tables.clone(),
             None if subscribed.is_empty() && registrations.clone().next().is_none() => vec!["*".into()],

@@ -5,6 +5,7 @@ mod ibm;
 mod load;
 mod map;
 mod parameters;
+mod publish;
 mod schema;
 mod template;
 mod two_way;
@@ -26,6 +27,7 @@ pub use condense::{CondenseSpec, FileSwitch, Mode, OnGap};
 pub use ibm::odbc_string;
 pub use load::suggestion;
 pub use map::{BeforeImage, CcdForm, MapSpec, Name, Remedy, Rule, Sql, TargetKind};
+pub use publish::PublishSpec;
 pub use schema::{SCHEMA_FILE, json_schema};
 pub use template::template;
 pub use two_way::{Keys, OnConflict, Resolution, back_name};
@@ -217,6 +219,8 @@ pub struct SubscriptionSpec {
     /// What a change that the target cannot take does. Default: "stop".
     #[serde(default)]
     pub on_error: OnError,
+    /// With a `kafka://` target: its topics and their messages.
+    pub publish: Option<PublishSpec>,
 }
 
 /// What becomes of a change that the target cannot take.

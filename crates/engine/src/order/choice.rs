@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 use crate::Project;
 use crate::catalog::Catalog;
 use crate::inspect::NO_CAPTURE;
+use crate::model::SubscriptionSpec;
 use crate::project::unknown;
 use crate::subscription::Subscription;
 
@@ -30,24 +31,35 @@ impl Choice {
     pub fn takes(&self, subscriber: &str) -> bool {
         self.only.is_empty() || self.only.iter().any(|name| name == subscriber)
     }
+
+    /// One for each of its tables.
+    pub(crate) fn patterns(&self) -> Vec<WildMatch> {
+        self.tables
+            .iter()
+            .map(|wish| WildMatch::new_case_insensitive(&wish.trim().replace('"', "")))
+            .collect()
+    }
 }
 
 impl Project {
+    pub(crate) fn is_between(&self, choice: &Choice, spec: &SubscriptionSpec) -> bool {
+        let ends =
+            [&spec.source, &spec.target].map(|server| self.connector(server).map(|it| it.location()).ok());
+        choice.between.as_ref().is_none_or(|between| between.clone().map(Some) == ends)
+    }
+
     pub(crate) fn shares(&self, choice: &Choice) -> Result<Vec<Share<'_>>> {
         let subscribers = self.subscribers();
         let names = || subscribers.iter().map(|subscriber| subscriber.name());
         if let Some(name) = choice.only.iter().find(|&name| names().all(|known| known != name)) {
             return Err(unknown("subscriber", name, names()));
         }
-        let is_between = |subscription: &Subscription<'_>| {
-            let location = |server| self.connector(server).map(|connector| connector.location()).ok();
-            let ends = [&subscription.spec.source, &subscription.spec.target].map(|server| location(server));
-            choice.between.as_ref().is_none_or(|between| between.clone().map(Some) == ends)
-        };
-        let mut chosen: Vec<_> =
-            self.all_subscriptions().filter(|it| choice.takes(it.name) && is_between(it)).collect();
+        let mut chosen: Vec<_> = self
+            .all_subscriptions()
+            .filter(|it| choice.takes(it.name) && self.is_between(choice, it.spec))
+            .collect();
         chosen.retain(|it| !choice.only.is_empty() || choice.between.is_some() || !it.has_given_way());
-        if chosen.is_empty() && choice.between.is_some() {
+        if chosen.is_empty() && choice.between.is_some() && self.chosen_publications(choice).is_empty() {
             return Err(Error::new(
                 ErrorKind::Usage,
                 "the state folder's process replicates other databases",
@@ -57,14 +69,18 @@ impl Project {
         if choice.tables.is_empty() {
             return Ok(chosen.into_iter().map(|subscription| (subscription, None)).collect());
         }
-        self.find_tables(chosen, &choice.tables)
+        self.find_tables(chosen, choice)
     }
 
-    fn find_tables<'a>(&self, chosen: Vec<Subscription<'a>>, wishes: &[String]) -> Result<Vec<Share<'a>>> {
-        let patterns =
-            wishes.iter().map(|wish| WildMatch::new_case_insensitive(&wish.trim().replace('"', "")));
-        let mut patterns: Vec<_> = patterns.map(|pattern| (pattern, false)).collect();
+    fn find_tables<'a>(&self, chosen: Vec<Subscription<'a>>, choice: &Choice) -> Result<Vec<Share<'a>>> {
+        let mut patterns: Vec<_> = choice.patterns().into_iter().map(|pattern| (pattern, false)).collect();
         let (mut shares, mut known) = (Vec::new(), BTreeSet::new());
+        for publication in self.chosen_publications(choice) {
+            for spellings in publication.spellings()? {
+                patterns.iter_mut().for_each(|it| it.1 |= spellings.iter().any(|name| it.0.matches(name)));
+                known.insert(spellings[0].clone());
+            }
+        }
         for subscription in chosen {
             let selection = self.survey(&subscription.spec.source)?.selection_at_rest(subscription.name);
             let (target, mut tables) = (subscription.open_target()?, BTreeSet::new());
@@ -86,7 +102,7 @@ impl Project {
             }
             shares.extend((!tables.is_empty()).then_some((subscription, Some(tables))));
         }
-        match wishes.iter().zip(patterns).find(|(_, (_, is_matched))| !is_matched) {
+        match choice.tables.iter().zip(patterns).find(|(_, (_, is_matched))| !is_matched) {
             Some((wish, _)) => Err(unknown("replicated table", wish, known.iter().map(String::as_str))),
             None => Ok(shares),
         }
@@ -95,10 +111,14 @@ impl Project {
     /// For a model that was made from two URLs and is about to run: gives its subscription the tables
     /// that it had when it last ran, since a run with others would add or give up tables.
     pub fn keep_replicated_tables(&mut self) -> Result<()> {
-        let Some(subscription) = self.all_subscriptions().next() else { return Ok(()) };
-        let (name, server) = (subscription.name.to_owned(), &subscription.spec.source);
-        let mut known =
-            subscription.stored_ledger()?.map(|ledger| ledger.source_tables()).unwrap_or_default();
+        let (name, spec, mut known) = match (self.all_subscriptions().next(), self.publications().next()) {
+            (Some(it), _) => {
+                (it.name, it.spec, it.stored_ledger()?.map(|it| it.source_tables()).unwrap_or_default())
+            }
+            (_, Some(it)) => (it.name, it.spec, it.source_tables()?),
+            _ => return Ok(()),
+        };
+        let (name, server) = (name.to_owned(), &spec.source);
         let coverage = Catalog::preview(&self.state())?.coverage(server)?;
         known.extend(coverage.iter().filter(|it| it.is_captured).map(|it| it.table.name.to_string()));
         known.extend(self.two_way_tables(server)?.iter().map(ToString::to_string));

@@ -22,7 +22,10 @@ impl Project {
         let (shares, takes_all) = (self.shares(choice)?, choice.tables.is_empty());
         let takes_job = |name: &&str| takes_all && choice.between.is_none() && choice.takes(name);
         let jobs: Vec<&str> = self.jobs().map(|job| job.name).filter(takes_job).collect();
-        let has_files = self.jobs().any(|job| job.recall().is_ok_and(|place| place.is_some()));
+        let published = self.published_shares(choice)?;
+        let has_place = |it: &dyn Subscriber| it.recall().is_ok_and(|place| place.is_some());
+        let has_files =
+            self.jobs().any(|job| has_place(&job)) || published.iter().any(|(it, _)| has_place(it));
         if venue == Venue::Alone && !self.has_run() && !has_files && self.established(&shares)?.is_empty() {
             return Err(Error::new(ErrorKind::Setup, "nothing has been replicated here yet").with_fix(
                 "start the replication; with existing = \"repair\" (--existing repair) it keeps the rows that are right",
@@ -30,6 +33,8 @@ impl Project {
         }
         let mut consent = Consent { renews_all: true, ..consent_for(&shares) };
         consent.tables.extend(jobs.iter().map(|&job| (job.into(), None)));
+        consent.tables.extend(published.iter().map(|(it, topics)| (it.name.into(), topics.clone())));
+        let tickets: Vec<_> = published.into_iter().map(|(it, topics)| it.request(topics)).collect();
         let backs = self.directions().filter(|it| consent.tables.contains_key(it.opposite));
         let backs: Vec<_> = backs.map(|it| (it.name().to_owned(), None)).collect();
         for (name, tables) in backs {
@@ -41,7 +46,10 @@ impl Project {
         consent.sources = self.sources().into_iter().filter(is_covered).collect();
         let (runs, consent) = (consent.tables.keys().cloned().collect(), Arc::new(consent));
         let work = || {
-            let tables = each(&shares, |share| self.mend(share, &consent, venue, cancel))?;
+            let mut tables = each(&shares, |share| self.mend(share, &consent, venue, cancel))?;
+            for ticket in &tickets {
+                tables.extend(self.reviving(ticket.name(), venue, || ticket.wait(cancel))?);
+            }
             jobs.iter().try_for_each(|job| self.reviving(job, venue, || self.await_job(job, cancel)))?;
             Ok(tables)
         };
@@ -98,6 +106,7 @@ impl Project {
         for subscription in self.subscriptions().chain(directions).filter(|it| it.source() == server) {
             subscription.void_place()?;
         }
+        self.publications().filter(|it| it.source() == server).try_for_each(|it| it.void_place())?;
         self.jobs().filter(|job| job.source() == server).try_for_each(|job| job.teardown())?;
         // What only another account could remove is used again.
         self.open_source(server, &capture)?.teardown(None).map_err(|error| error.on_server(server))?;

@@ -73,7 +73,15 @@ impl Project {
 
     fn shares_to_compare(&self, choice: &Choice) -> Result<Vec<Share<'_>>> {
         let shares = self.shares(choice)?;
-        if shares.is_empty() {
+        if shares.is_empty() && !self.chosen_publications(choice).is_empty() {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "topics hold events, which cannot be compared with tables",
+            )
+            .with_fix(
+                "compare a database that they are applied to; `wakeline resync` publishes tables anew",
+            ));
+        } else if shares.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "the model has no subscription to compare")
                 .with_fix("add or name a [subscription.NAME]"));
         }

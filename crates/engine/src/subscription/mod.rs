@@ -197,6 +197,7 @@ impl Subscription<'_> {
 impl Project {
     pub fn schema(&self) -> Result<Vec<TargetSchema>> {
         let mut schemas = self.for_each_subscription(Subscription::schema)?;
+        self.publications().try_for_each(|publication| publication.schema().map(|it| schemas.push(it)))?;
         self.meshes().iter().try_for_each(|mesh| mesh.schema().map(|it| schemas.extend(it)))?;
         Ok(schemas)
     }

@@ -98,6 +98,8 @@ impl Model {
                     origin: ["", "é"][self.rng.usize(..2)],
                     skips_cascades: self.rng.bool(),
                     intent: self.rng.bool().then(|| wakeline_core::ibm::Lsn(self.rng.u128(..))),
+                    server: [0, u32::MAX][self.rng.usize(..2)],
+                    author: ["", "0-1-"][self.rng.usize(..2)],
                 })
             }
             2 => Entry::Truncate(vec![&table, &other]),

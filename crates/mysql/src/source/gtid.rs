@@ -30,6 +30,19 @@ impl Gtid {
             Self::Mysql(_, number) | Self::Mariadb(DomainPlace { number, .. }) => *number,
         }
     }
+
+    /// All of its text but the number.
+    pub fn author(&self) -> String {
+        match self {
+            Self::Mysql(Author { uuid, tag }, _) => {
+                let mut text = Vec::with_capacity(38 + tag.len());
+                super::row::print_uuid(uuid, &mut text);
+                text.extend((!tag.is_empty()).then_some(b':').into_iter().chain(tag.bytes()).chain([b':']));
+                String::from_utf8(text).expect("it is made of text")
+            }
+            Self::Mariadb(DomainPlace { domain, server, .. }) => format!("{domain}-{server}-"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -58,6 +58,7 @@ impl Transaction {
             return Ok(());
         }
         let transaction = self.begin.gtid.as_ref().map_or(0, |gtid| gtid.number());
+        let author = self.begin.gtid.as_ref().map(|gtid| gtid.author()).unwrap_or_default();
         sink.context(Context {
             offset: self.offset,
             transaction,
@@ -65,6 +66,8 @@ impl Transaction {
             origin: &self.origin,
             skips_cascades,
             intent: None,
+            server: self.begin.server,
+            author: &author,
         })
     }
 

@@ -70,6 +70,9 @@ pub fn print(comparison: &Comparison) {
     output::line(match comparison.problem.as_ref().or(comparison.skipped.as_ref()) {
         Some(problem) if *differing > 0 => format!("{table}: not repaired: {problem}"),
         Some(problem) => format!("{table}: not compared: {problem}"),
+        None if let Some(topic) = &comparison.topic => {
+            format!("{table}: published {} anew to {topic}", count(*source_rows, "row"))
+        }
         None if differing + pending == 0 => format!("{table}: equal, {}", count(*source_rows, "row")),
         None if comparison.repaired => format!("{table}: repaired {} {sizes}", count(*differing, "row")),
         None if *pending == 0 => format!("{table}: differs in {} {sizes}", count(*differing, "row")),

@@ -21,6 +21,7 @@ mod mysql_target;
 mod outages;
 mod package;
 mod pause;
+mod publish;
 mod quarantine;
 mod reload;
 mod schema_changes;

@@ -41,6 +41,9 @@ pub struct Comparison {
     pub skipped: Option<String>,
     /// What else the reader should know.
     pub remark: Option<String>,
+    /// Set where the rows were not compared, but published anew to this topic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -45,6 +45,7 @@ impl Mapping {
             server: projection.server.clone(),
             is_identity: false,
             has_own_columns: false,
+            keeps_before: false,
             decoder: from.codec(),
             encoder: to.codec(),
         };

@@ -5,6 +5,7 @@
 //! so the three agree. A cell that a change does not hold is never guessed: what rests
 //! on it alone stays unchanged too, and anything else stops the subscription.
 
+mod events;
 mod matching;
 mod outline;
 mod projection;
@@ -45,6 +46,8 @@ pub struct Mapping {
     pub is_identity: bool,
     /// Whether the target has columns that keep values of their own.
     pub has_own_columns: bool,
+    /// Whether the rows before changes matter for more than their keys.
+    keeps_before: bool,
     decoder: &'static dyn Codec,
     encoder: &'static dyn Codec,
 }

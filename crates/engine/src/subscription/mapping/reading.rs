@@ -90,7 +90,7 @@ impl<'a> Reading<'a> {
     pub fn convert(&self, must_be_whole: bool, out: &mut Vec<u8>) -> Result<()> {
         let mapping = self.mapping;
         // The source logs the rest of such an image for the filter's sake.
-        let is_key_only = mapping.filter.is_some() && self.only_finds_row();
+        let is_key_only = mapping.filter.is_some() && !mapping.keeps_before && self.only_finds_row();
         let mut slots = mapping.target.columns.iter().map(|column| Slot { column, codec: mapping.encoder });
         for (at, (cell, &treatment)) in self.row.cells().zip(&mapping.cells).enumerate() {
             let Some(slot) = (treatment != Treatment::Skip).then(|| slots.next()).flatten() else { continue };

@@ -80,6 +80,7 @@ impl<'a> Event<'a> {
 /// What starts each transaction.
 pub struct Begin {
     pub gtid: Option<Gtid>,
+    pub server: u32,
     pub time: Micros,
     /// Whether it ends with its first statement, unless that is a `BEGIN`.
     pub stands_alone: bool,
@@ -95,6 +96,7 @@ impl Begin {
                     (fields.integer(8)?, fields.integer(4)? as u32, fields.integer(1)?);
                 return Ok(Self {
                     gtid: Some(Gtid::Mariadb(DomainPlace { domain, server: event.server, number })),
+                    server: event.server,
                     time: Micros(i64::from(event.seconds) * 1_000_000),
                     stands_alone: flags & 1 != 0,
                     is_xa: flags & 64 != 0,
@@ -109,7 +111,7 @@ impl Begin {
             }
         };
         let gtid = (event.kind != kind::ANONYMOUS_GTID).then_some(gtid);
-        Ok(Self { gtid, time: Micros(micros as i64), stands_alone: true, is_xa: false })
+        Ok(Self { gtid, server: event.server, time: Micros(micros as i64), stands_alone: true, is_xa: false })
     }
 }
 
