@@ -121,13 +121,28 @@ fn syntax_error(error: &toml::de::Error, text: &str, path: &Path) -> Error {
             Some((_, expected)) => format!("found a string, expected{expected}"),
             None => message.into(),
         };
-        return Error::new(ErrorKind::Usage, format_args!("{at}: {message}"));
+        let cause = format!("{at}: {message}");
+        return match lookalike(text.lines().nth(line - 1).unwrap_or_default()) {
+            Some(fix) => invalid(cause, fix),
+            None => Error::new(ErrorKind::Usage, cause),
+        };
     };
     let words: Vec<&str> = rest.split('`').step_by(2).filter(|word| !word.is_empty()).collect();
     let (unknown, known) = words.split_first().map_or(("", &[][..]), |(unknown, known)| (*unknown, known));
     let fix =
         suggestion(unknown, known.iter().copied()).unwrap_or(format!("use one of {}", known.join(", ")));
     invalid(format_args!("{at}: unknown {what} {unknown}"), &fix)
+}
+
+/// The fix for a character that web pages and word processors put in, and that is hard to see.
+fn lookalike(line: &str) -> Option<&'static str> {
+    line.chars().find_map(|letter| match letter {
+        '\u{a0}' | '\u{202f}' | '\u{3000}' | '\u{200b}' => {
+            Some("the line has a no-break or other special space; type a plain one in its place")
+        }
+        '\u{2018}'..='\u{201f}' => Some("the line has curly quotes; type straight ones in their place"),
+        _ => None,
+    })
 }
 
 /// Proposes the candidate that `wrong` is most likely a slip for.
@@ -208,6 +223,8 @@ mod tests {
         assert!(complaint("target = 'a'", "target = 'A'").contains("unknown server A; did you mean a?"));
         assert!(complaint("${HOST}", "${NOWHERE}").contains("NOWHERE, which is not set"));
         assert!(complaint("tables = ['t']", "").contains("has no tables"));
+        assert!(complaint("tables = ", "tables =\u{a0}").contains("no-break"));
+        assert!(complaint("'t'", "\u{201c}t\u{201d}").contains("curly quotes"));
         assert!(complaint(MODEL, "").contains("has no server"));
     }
 

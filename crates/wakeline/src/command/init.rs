@@ -41,7 +41,8 @@ pub fn run(context: &Context, Arguments { source, target }: &Arguments) -> Resul
     for variable in variables.into_iter().filter(|variable| text.contains(&format!("${{{variable}}}"))) {
         output::line(format_args!("A password is never stored: set {variable} in the environment."));
     }
-    output::line("Next: `wakeline check`, then `wakeline run`.");
+    let edit = if text.contains("\n[subscription.") { "" } else { "fill in its target and tables, then " };
+    output::line(format_args!("Next: {edit}`wakeline check`, then `wakeline run`."));
     Ok(true)
 }
 
