@@ -59,3 +59,19 @@ fn getting_started() {
         .play();
     assert_eq!(db1.database_called("shop").count(SLOTS), 0);
 }
+
+#[test]
+fn the_readmes_quick_start() {
+    let old = Engine::MARIADB.database().with(
+        "CREATE TABLE customers (id int PRIMARY KEY, name varchar(80));
+         CREATE TABLE orders (id int PRIMARY KEY, customer int, total decimal(10, 2));
+         INSERT INTO customers VALUES (1, 'Ada');
+         INSERT INTO orders VALUES (1, 1, 19.90);",
+    );
+    let new = Engine::POSTGRES.database();
+    Guide::sections(PROGRAM, "README.md", |heading| heading == "Quick start")
+        .server("mysql://app@db1/shop", &old)
+        .server("postgres://app@db2/shop", &new)
+        .play();
+    assert_eq!(new.text("SELECT name || ' ' || total FROM customers, orders"), "Ada 19.90");
+}
