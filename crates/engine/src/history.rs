@@ -37,6 +37,9 @@ pub struct Version {
     pub labels: Vec<(u32, String, String)>,
     /// Why its rows cannot be had from those of the version before.
     pub doubt: Option<String>,
+    /// Whether it may be another table than the version before, as nothing is known to be left of that.
+    #[serde(default)]
+    pub is_remade: bool,
     /// It came after the first offset, if that is known, and the second contains it.
     pub changed_after: Option<Offset>,
     pub settled: Offset,

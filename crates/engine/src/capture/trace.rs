@@ -242,6 +242,8 @@ impl History {
         let Descent { doubt, changed_after, .. } = descent.clone();
         let mut version =
             Version { table: now.table.name.clone(), doubt, changed_after, ..Version::default() };
+        let is_lost = |it: &Provenance| matches!(it, Provenance::Changed(_) | Provenance::Added(_));
+        version.is_remade = version.doubt.is_some() && descent.columns.iter().all(is_lost);
         let mut unknown = None;
         let provenances = now.table.columns.iter().zip(&descent.columns);
         for (column, provenance) in

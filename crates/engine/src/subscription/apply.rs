@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use wakeline_core::contract::Durability;
-use wakeline_core::{Offset, Result};
+use wakeline_core::{Offset, Result, Stop};
 use wakeline_log::{Checkpoint, Limit};
 
 use super::cascade::{Cascades, Reenactor};
@@ -46,6 +46,8 @@ pub struct Applier<'a, 's> {
     writer: Writer,
     /// Where to stop, to the change: the position of a snapshot.
     until: Option<Checkpoint>,
+    /// Ends it between two transactions, in place of a call at the desk.
+    ending: Option<Stop>,
     cascades: Arc<Cascades>,
     /// Where a live table is a CCD table.
     register: Option<Register>,
@@ -68,12 +70,17 @@ impl<'a, 's> Applier<'a, 's> {
             session,
             writer,
             until,
+            ending: None,
             cascades,
             register,
             without_transactions,
             durable_at: Instant::now(),
             has_accepted: false,
         })
+    }
+
+    pub fn ended_by(self, ending: &Stop) -> Self {
+        Self { ending: Some(ending.clone()), ..self }
     }
 
     pub fn run(mut self, advanced: &mut bool) -> Result<Halt> {
@@ -90,8 +97,9 @@ impl<'a, 's> Applier<'a, 's> {
                 .until
                 .as_ref()
                 .map_or_else(|| link.is_done(self.offset()), |until| self.offset() >= until.position.offset);
-            let is_done = is_done
-                || !in_transaction && self.until.is_none() && self.session.subscription.desk().is_called();
+            let is_called = || self.until.is_none() && self.session.subscription.desk().is_called();
+            let is_done =
+                is_done || !in_transaction && self.ending.as_ref().map_or_else(is_called, Stop::requested);
             let project = link.feed.project;
             let stopped = if in_transaction { project.stop.check() } else { project.lets_run(link.name()) };
             let is_due = matches!(ahead, Ok(None)) && self.durable_at.elapsed() >= DURABLE_INTERVAL;
@@ -189,7 +197,11 @@ impl<'a, 's> Applier<'a, 's> {
         self.has_accepted = durability == Durability::Accepted;
         if self.has_accepted {
             ledger.commit(&mut **target, durability)?;
-            ledger.place.iter().for_each(|place| link.report(&place.checkpoint));
+            ledger
+                .place
+                .iter()
+                .filter(|_| !ledger.is_scratch)
+                .for_each(|place| link.report(&place.checkpoint));
         } else {
             self.session.commit_durably()?;
             self.durable_at = Instant::now();

@@ -4,7 +4,7 @@
 //! session once every table is live, with all that was applied on the target's disk.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{TryRecvError, channel};
 use std::sync::{Arc, Weak};
 
@@ -24,6 +24,8 @@ pub struct Desk {
     pub repairing: Mutex<()>,
     /// The tables whose copies have failed at a row that a quarantine can take.
     pub refusing: Mutex<std::collections::HashSet<String>>,
+    /// Whether the next copy must be made while the live tables wait.
+    pub copies_in_turn: AtomicBool,
     pub cutover: super::cutover::Shared,
 }
 

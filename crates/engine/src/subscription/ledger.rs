@@ -17,6 +17,8 @@ use crate::subscriber::{Place, read_document};
 #[derive(Default)]
 pub struct Ledger {
     revision: i64,
+    /// Whether its commits carry rows alone, and all else stays in memory.
+    pub is_scratch: bool,
     /// `None` until the first copy has its snapshot.
     pub place: Option<Place>,
     /// `None` until a CCD table has been copied.
@@ -81,6 +83,9 @@ pub struct TableRecord {
     /// Whether a stale table is resynced without anyone's consent.
     #[serde(default)]
     pub resyncs: bool,
+    /// Whether the source's table may be another than the one that the rows came from.
+    #[serde(default)]
+    pub is_remade: bool,
     #[serde(default, skip_serializing_if = "Pending::is_empty")]
     pub pending: Pending,
 }
@@ -92,7 +97,7 @@ pub struct Pending {
     pub steps: Vec<Alteration>,
     /// Whether the table holds rows that no resync could bring back.
     pub is_history: bool,
-    /// Whether it has columns that no resync could fill again.
+    /// Whether it has columns that no resync could fill again, or rows of a table that is gone.
     #[serde(default)]
     pub has_own_columns: bool,
 }
@@ -134,6 +139,11 @@ impl Ledger {
             tables: tables.collect::<Result<_>>()?,
             ..Self::default()
         })
+    }
+
+    /// For a connection beside the subscription's own.
+    pub fn scratch(&self) -> Self {
+        Self { is_scratch: true, place: self.place.clone(), tables: self.tables.clone(), ..Self::default() }
     }
 
     pub fn table(&self, name: &str) -> Option<&TableRecord> {
@@ -194,6 +204,9 @@ impl Ledger {
 
     /// Commits the target's open transaction, together with the place and the changed records.
     pub fn commit(&mut self, target: &mut dyn Target, durability: Durability) -> Result<()> {
+        if self.is_scratch {
+            return target.commit_rows();
+        }
         self.record_uses();
         let changed = std::mem::take(&mut self.changed).into_iter();
         let tables: Vec<_> = changed

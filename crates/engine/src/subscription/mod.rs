@@ -3,7 +3,8 @@
 //! All live tables of a subscription stand at one position, which the target stores in the
 //! transaction that carries the data. So readers see only states that the source had, and after any
 //! crash the work goes on exactly where the data ends. To copy more tables, the live ones are first
-//! brought to the position of the new snapshot; each copied table is then live at once.
+//! brought to the position of the new snapshot; each copied table is then live at once. Where it can, a
+//! copy runs [beside them](join) instead.
 
 mod apply;
 mod cascade;
@@ -13,6 +14,7 @@ mod copy;
 pub mod cutover;
 mod desk;
 mod evolve;
+mod join;
 mod ledger;
 mod level;
 mod link;
@@ -270,7 +272,7 @@ impl Subscriber for Subscription<'_> {
 
     fn check(&self, selection: &Selection) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        if self.mark().is_ok_and(|mark| self.stands_by(&mark).unwrap_or(false)) {
+        if self.mark().is_ok_and(|mark| self.is_dormant(&mark).unwrap_or(false)) {
             return Ok(findings);
         }
         self.check_level(&mut findings)?;

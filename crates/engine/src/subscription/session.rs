@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wakeline_core::contract::{Captured, Durability, Target};
-use wakeline_core::{Error, ErrorKind, Micros, Result, Sequence};
+use wakeline_core::contract::{Captured, Durability, Snapshot, Source, Target};
+use wakeline_core::{Error, ErrorKind, Micros, Offset, Result, Sequence, Stop};
 use wakeline_log::Checkpoint;
 
 use super::apply::{Applier, Halt};
@@ -12,7 +12,7 @@ use super::ledger::{Ledger, RuleRecord, TableRecord};
 use super::link::add_foreign_keys;
 use super::mapping::Mapping;
 use super::plan::{Action, Route, void_cause};
-use super::{Subscription, copy, cutover, desk, resync};
+use super::{Subscription, copy, cutover, desk, join, resync};
 use crate::capture::Link;
 use crate::status::{FlowState, TableState, TableStatus};
 use crate::subscriber::{FORMAT, Place, refusal};
@@ -28,6 +28,10 @@ pub struct Session<'a> {
     pub survey: Arc<Survey>,
     /// The tables that keep an earlier shape for now.
     pub held: Vec<Held>,
+    /// While a copy runs beside the live tables: what the change log must keep for it.
+    pub floor: Option<Offset>,
+    /// Ends such a copy.
+    pub given_up: Stop,
 }
 
 pub fn run(subscription: &Subscription<'_>, link: &Link<'_>, advanced: &mut bool) -> Result<()> {
@@ -51,7 +55,7 @@ pub fn run(subscription: &Subscription<'_>, link: &Link<'_>, advanced: &mut bool
 
 impl<'a> Session<'a> {
     /// `halt` is why the session before this one ended. For `holds`, see [`evolve::plan`].
-    /// `None` if the subscription has only stood by.
+    /// `None` if the subscription has only lain dormant.
     fn open(
         subscription: &'a Subscription<'a>,
         link: &'a Link<'a>,
@@ -66,8 +70,8 @@ impl<'a> Session<'a> {
         if cutover::divert(subscription, link, &mut *target, &mut ledger)? {
             return Ok(None);
         }
-        let mut session =
-            Self { subscription, link, target, ledger, routes: Vec::new(), survey, held: Vec::new() };
+        let (routes, held, floor, given_up) = Default::default();
+        let mut session = Self { subscription, link, target, ledger, routes, survey, held, floor, given_up };
         if let Some(Halt::Void { record, cause }) = halt {
             session.resync(&record, &cause);
         }
@@ -143,6 +147,9 @@ impl<'a> Session<'a> {
 
     pub fn commit_durably(&mut self) -> Result<()> {
         self.ledger.commit(&mut *self.target, Durability::Durable)?;
+        if self.ledger.is_scratch {
+            return Ok(());
+        }
         for (at, route) in self.routes.iter().enumerate().filter(|(_, route)| !route.mapping.rules.is_empty())
         {
             let uses = self.ledger.table(&route.record).map(TableRecord::rule_uses);
@@ -150,7 +157,8 @@ impl<'a> Session<'a> {
         }
         let Some(place) = self.place() else { return Ok(()) };
         self.link.report(&place.checkpoint);
-        self.link.release(self.subscription.desk().cutover.releasable(place.checkpoint.position.offset))
+        let offset = self.subscription.desk().cutover.releasable(place.checkpoint.position.offset);
+        self.link.release(self.floor.map_or(offset, |floor| floor.min(offset)))
     }
 
     fn show_tables(&self) {
@@ -183,24 +191,18 @@ impl<'a> Session<'a> {
     /// before it gets a row, so that its rows are known to be Wakeline's.
     fn prepare_tables(&mut self) -> Result<()> {
         self.forget_tables()?;
+        copy::take_up(self)?;
         let Self { subscription, target, ledger, routes, .. } = self;
         for route in routes.iter_mut() {
             let mut record = new_record(route, ledger.table(&route.record));
-            match route.action {
-                Action::Refill => copy::take_up(&mut **target, route)?,
-                Action::Create(_) => {
-                    let name = route.table.name.clone();
-                    create_table(subscription, &mut **target, ledger, route, &record)
-                        .map_err(|error| error.in_table(name))?;
-                    record.incarnation.clone_from(&route.table.incarnation);
-                }
-                _ => {}
+            if let Action::Create(_) = route.action {
+                let name = route.table.name.clone();
+                create_table(subscription, &mut **target, ledger, route, &record)
+                    .map_err(|error| error.in_table(name))?;
+                record.incarnation.clone_from(&route.table.incarnation);
             }
             ledger.set_table(&route.record, Some(record));
             ledger.count_uses(&route.record, &route.mapping.rules);
-            if route.action == Action::Refill {
-                ledger.commit(&mut **target, Durability::Accepted)?;
-            }
         }
         self.commit_durably()
     }
@@ -224,7 +226,10 @@ impl<'a> Session<'a> {
                 dropped.push(name.clone());
             }
             ledger.mark_stale(name, "it was gone from the source for a time");
-            ledger.edit_table(name, |it| it.resyncs |= record.state == TableState::Live);
+            ledger.edit_table(name, |it| {
+                it.resyncs |= record.state == TableState::Live;
+                it.is_remade |= it.resyncs;
+            });
             if !is_awaited {
                 ledger.set_table(name, None);
             }
@@ -239,7 +244,12 @@ impl<'a> Session<'a> {
         }
         if self.routes.iter().any(|route| route.action != Action::Follow) {
             self.link.set_state(FlowState::Copying);
-            if let Some(halt) = self.copy_tables(advanced)? {
+            let halt = if join::is_possible(self)? {
+                join::copy(self, advanced)
+            } else {
+                self.copy_tables(advanced)
+            };
+            if let Some(halt) = halt? {
                 return Ok(halt);
             }
         }
@@ -256,23 +266,14 @@ impl<'a> Session<'a> {
         }
         let on_source = |error: Error| error.on_server(&link.feed.server);
         let mut source = link.open_source()?;
-        let tables: Vec<_> =
-            self.routes.iter().map(|route| route.source.captured.table.name.clone()).collect();
-        let time = Micros::now();
-        let (position, snapshot) = link.snapshot(&mut *source, &tables)?;
-        if evolve::is_outdated(self)? {
+        let Some((checkpoint, snapshot)) = self.take_snapshot(&mut *source)? else {
             return Ok(Some(Halt::Replan));
-        }
-        for route in self.routes.iter().filter(|route| route.action != Action::Follow) {
-            self.ledger.edit_table(&route.record, |record| record.copied_at = position.offset);
-        }
-        // A snapshot's position is no commit of the log, so it has no number.
-        let checkpoint =
-            Checkpoint { sequence: Sequence { counter: 0, ..link.log().tail().sequence }, position, time };
+        };
         if has_live_tables {
             source.barrier().map_err(on_source)?;
+            let entangled = copy::Entangled::find(self)?;
             let applied = Applier::new(self, Some(checkpoint))?.run(advanced);
-            match resync::get_past(self, applied)? {
+            match resync::get_past(self, entangled.get_past(applied))? {
                 Halt::Done => {}
                 halt => return Ok(Some(halt)),
             }
@@ -283,8 +284,31 @@ impl<'a> Session<'a> {
             self.commit_durably()?;
         }
         drop(source);
+        evolve::keep_lost_rows(self, &*snapshot)?;
         super::ccd::copy(self, &*snapshot, advanced)?;
         super::quarantine::copy(self, &*snapshot, advanced)
+    }
+
+    /// For the tables that are not live. `None` if the source's tables are no longer those that were planned.
+    pub fn take_snapshot(
+        &mut self,
+        source: &mut dyn Source,
+    ) -> Result<Option<(Checkpoint, Box<dyn Snapshot>)>> {
+        let link = self.link;
+        let tables: Vec<_> =
+            self.routes.iter().map(|route| route.source.captured.table.name.clone()).collect();
+        let time = Micros::now();
+        let (position, snapshot) = link.snapshot(source, &tables)?;
+        if evolve::is_outdated(self)? {
+            return Ok(None);
+        }
+        for route in self.routes.iter().filter(|route| route.action != Action::Follow) {
+            self.ledger.edit_table(&route.record, |record| record.copied_at = position.offset);
+        }
+        // A snapshot's position is no commit of the log, so it has no number.
+        let checkpoint =
+            Checkpoint { sequence: Sequence { counter: 0, ..link.log().tail().sequence }, position, time };
+        Ok(Some((checkpoint, snapshot)))
     }
 
     /// Takes in a newer survey. Returns why the routes no longer hold, if they do not.
@@ -340,6 +364,7 @@ pub fn new_record(route: &Route, earlier: Option<&TableRecord>) -> TableRecord {
         retired: earlier.map(|record| record.retired.clone()).unwrap_or_default(),
         copied_at: Default::default(),
         resyncs: earlier.is_some_and(|record| record.resyncs),
+        is_remade: earlier.is_some_and(|record| record.is_remade),
         pending: Default::default(),
         format: FORMAT,
         state: TableState::Copying,

@@ -297,7 +297,13 @@ impl Target for MysqlTarget {
     /// were added by this very statement, before the process was killed.
     fn execute(&mut self, statements: &[String]) -> Result<()> {
         for statement in statements {
-            self.end_transaction()?;
+            // The rows that an alteration writes carry the origin too.
+            if statement.starts_with("UPDATE") {
+                self.ensure_transaction()?;
+                self.pipeline.settle(&mut self.server.session)?;
+            } else {
+                self.end_transaction()?;
+            }
             self.described.clear();
             let session = &mut self.server.session;
             match session.execute(statement) {

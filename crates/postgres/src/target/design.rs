@@ -66,6 +66,13 @@ pub fn design(
         let keeps_name = source.name.name == name.name && !index.name.starts_with(UNNAMED_INDEX);
         finish.push(create_index(name, keeps_name.then(|| pick(&index.name)).transpose()?.as_deref(), index));
     }
+    // They come in one transaction, which an earlier copy may have committed.
+    let is_indexed = format!(
+        "SELECT EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = {TABLE_OID} AND (indisunique OR $3))"
+    );
+    if session.value(&is_indexed, &[&name.schema, &name.name, &table.key.is_empty()])? {
+        finish.clear();
+    }
     for column in table.columns.iter().filter(|column| column.is_counter()) {
         let clause = column.default.as_ref().map_or("", |default| &default.native);
         if clause.is_empty() {

@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Make the changes to the target that its capture needs, as `check --fix` does on a source
     #[arg(long, requires = "reverse")]
     fix: bool,
+    /// Tables of the source that are not replicated and may stay behind: names, or patterns with *
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    leave: Vec<String>,
     /// How long to wait for writes to stop and to be delivered; the comparison does not count
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -28,14 +31,19 @@ pub struct Arguments {
 }
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
-    let Arguments { subject, reverse, fix, timeout, reach, json } = arguments;
+    let Arguments { subject, reverse, fix, leave, timeout, reach, json } = arguments;
     let (scope, only) = subject.resolve()?;
-    let order =
-        Order::Cutover(CutoverOrder { choice: scope.choice(Vec::new(), only)?, reverse, fix, timeout });
+    let order = Order::Cutover(CutoverOrder {
+        choice: scope.choice(Vec::new(), only)?,
+        reverse,
+        fix,
+        leave: leave.clone(),
+        timeout,
+    });
     let open = || {
         let project = scope.open_as_installed(context)?;
         let is_unclear = scope.source.is_some() && scope.tables.is_empty() && !project.is_running();
-        if is_unclear { project.check_none_left_out().map(|()| project) } else { Ok(project) }
+        if is_unclear { project.check_none_left_out(&leave).map(|()| project) } else { Ok(project) }
     };
     let mut report: CutoverReport = reach.give(context, &order, open)?;
     if report.running && report.way_back.is_some() {
@@ -80,14 +88,19 @@ fn print(report: &CutoverReport) {
 
 fn conclude(report: &CutoverReport, has_model: bool) {
     let name = &report.subscription;
-    if !report.safe {
+    if let Some(at) = report.earlier.filter(|_| !report.safe) {
+        return output::line(format_args!(
+            "{name} was cut over at {}, and the two sides differ now, as they will once the application has moved. If it has not, do not switch until they are equal again.",
+            output::time(at)
+        ));
+    } else if !report.safe {
         return output::line(
             "Do not switch: the target differs from the source. Replication goes on; `wakeline verify --repair` mends the target.",
         );
     }
     if let Some(at) = report.earlier {
         output::line(format_args!(
-            "{name} was cut over at {}, and its source has not been written since.",
+            "{name} was cut over at {}, and the two sides are still equal.",
             output::time(at)
         ));
     }

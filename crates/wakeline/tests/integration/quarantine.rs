@@ -312,3 +312,22 @@ fn random_refusals_and_kills_end_equal_after_a_retry() {
         assert_eq!(pair.wakeline.drift(), 0);
     }
 }
+
+#[test]
+fn a_retried_key_change_takes_no_child_along_that_came_later() {
+    const TABLES: &str = "CREATE TABLE a (id int PRIMARY KEY);
+CREATE TABLE b (id int PRIMARY KEY, a int REFERENCES a ON UPDATE CASCADE);";
+    let target = Engine::POSTGRES.plain_database().unwrap()().with(TABLES);
+    let pair = pair(
+        Engine::POSTGRES.database().with(TABLES),
+        target.with("ALTER TABLE a ADD CONSTRAINT small CHECK (id < 9)"),
+    );
+    pair.source.sql("INSERT INTO a VALUES (1)");
+    write_maps(&pair, SETTINGS, &[]);
+    once(&pair).succeeds();
+    pair.source.sql("UPDATE a SET id = 10;\nINSERT INTO a VALUES (1);\nINSERT INTO b VALUES (1, 1)");
+    once(&pair);
+    pair.target.sql("ALTER TABLE a DROP CONSTRAINT small");
+    quarantine(&pair, &["retry"]).succeeds();
+    catch_up(&pair);
+}

@@ -8,7 +8,7 @@ use wakeline_core::{Change, Context, Result, RowBlock};
 use super::history::History;
 use super::{Mark, Numbering, Register, Stamp, check};
 use crate::status::TableState;
-use crate::subscription::copy::go_live;
+use crate::subscription::copy::{PIECE_BYTES, add_indexes, discard, go_live};
 use crate::subscription::plan::{Action, Route};
 use crate::subscription::session::Session;
 use crate::subscription::write::{Item, Writer};
@@ -16,8 +16,10 @@ use crate::subscription::write::{Item, Writer};
 /// Of rows that are written at once.
 const BLOCK_BYTES: usize = 1 << 20;
 
-/// Copies each CCD table of the session that is not live, in one transaction each. The session
-/// stands at the snapshot's position.
+/// Copies each CCD table of the session that is not live. The session stands at the snapshot's position.
+///
+/// A first copy commits as it goes, since the register vouches for none of it until the end. If it breaks
+/// off, the next appends what leads from its rows to the new snapshot. Any later copy is one transaction.
 pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut bool) -> Result<()> {
     let is_due = |route: &Route| route.mapping.ccd.is_some() && route.action != Action::Follow;
     let due: Vec<usize> = (0..session.routes.len()).filter(|&at| is_due(&session.routes[at])).collect();
@@ -55,7 +57,25 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
+    /// Returns whether the table has rows of a first copy that can go on.
+    fn take_up(&self, session: &mut Session<'_>, at: usize) -> Result<bool> {
+        let route = &self.routes[at];
+        if session.routes[at].action != Action::Refill || session.target.is_empty(&route.table.name)? {
+            return Ok(false);
+        }
+        if self.register.read(&mut *session.target, route)?.is_none_or(|mark| mark.level != self.level) {
+            return discard(session, &[at]).map(|()| false);
+        }
+        // Its key keeps a row that comes back from standing beside its own deletion.
+        if route.mapping.ccd.as_ref().is_some_and(|ccd| ccd.form.condensed) && route.table.key.is_empty() {
+            add_indexes(session, &[at]).and_then(|()| session.commit_durably())?;
+        }
+        tracing::info!("{}: the copy of {} goes on where it was", session.link.name(), route.table.name);
+        Ok(true)
+    }
+
     fn copy(&mut self, session: &mut Session<'_>, at: usize) -> Result<()> {
+        let goes_on = self.take_up(session, at)?;
         let Session { subscription, target, ledger, link, .. } = session;
         let (target, route, level, time) = (&mut **target, &self.routes[at], self.level, self.context.time);
         let has_rows = session.routes[at].action == Action::Replace;
@@ -66,8 +86,9 @@ impl Copier<'_> {
             return crate::subscriber::refusal([&check::other_level(subscription, mark.level, level)]);
         }
         let (handle, folder) = (self.writer.binding(at).handle, subscription.project.model.state_folder());
-        let mut history =
-            has_rows.then(|| History::read(target, handle, route, level, &folder)).transpose()?;
+        let mut history = (has_rows || goes_on)
+            .then(|| History::read(target, handle, route, level, &folder))
+            .transpose()?;
         let seen = published.into_iter().flat_map(|mark| [mark.oldest, mark.synchpoint]).flatten();
         let highest = seen.chain(history.as_ref().map(|history| history.commit)).max().unwrap_or_default();
         self.commit = self.commit.max(Lsn(highest.0 + 1));
@@ -85,6 +106,7 @@ impl Copier<'_> {
         let stamp = Stamp { level, commit, intent: Lsn(last.0 + 1), time };
         let (snapshot, context, source) = (self.snapshot, self.context, &route.source.captured);
         let mut appender = Appender::new(target, &mut self.writer, self.routes, at, stamp);
+        appender.uncommitted = (!has_rows).then_some(0);
         if is_complete || has_rows {
             let estimate =
                 snapshot.divide(&source.table.name).map_err(|it| it.on_server(&link.feed.server))?;
@@ -152,6 +174,8 @@ struct Appender<'a> {
     /// For each of the rows.
     are_inserts: Vec<bool>,
     spare: (Bump, Vec<u8>),
+    /// The bytes since the last commit, if it may commit along the way.
+    uncommitted: Option<usize>,
 }
 
 impl<'a> Appender<'a> {
@@ -163,7 +187,7 @@ impl<'a> Appender<'a> {
         stamp: Stamp,
     ) -> Self {
         let (rows, are_inserts, spare) = Default::default();
-        Self { target, writer, routes, at, stamp, rows, are_inserts, spare }
+        Self { target, writer, routes, at, stamp, rows, are_inserts, spare, uncommitted: None }
     }
 
     fn push(&mut self, change: Change<'_>) -> Result<()> {
@@ -184,6 +208,13 @@ impl<'a> Appender<'a> {
             Item { route: self.at as u32, transaction: 0, change, origin: None }
         });
         self.writer.write_items(self.target, self.routes, items.collect())?;
+        if let Some(bytes) = &mut self.uncommitted {
+            *bytes += self.rows.byte_count();
+            if *bytes >= PIECE_BYTES {
+                *bytes = 0;
+                self.target.commit_rows()?;
+            }
+        }
         self.rows.clear();
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! Copying tables from a snapshot.
 //!
 //! An empty table is loaded in ranges by several connections, gets its indexes, and only then goes
-//! live; after a restart its copy goes on. Tables that hold rows, or that foreign keys tie together,
-//! are written in a single transaction instead.
+//! live; after a restart its copy goes on. Those that foreign keys tie together are loaded parents first,
+//! and go live as one. Tables that hold rows are written in a single transaction instead.
 
 mod renew;
+mod take_up;
+mod tied;
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -12,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 
 use wakeline_core::contract::{Binding, Durability, Format, Operation, Range, Snapshot, Step, Target};
-use wakeline_core::{Change, Context, Error, ErrorKind, Result, RowBlock};
+use wakeline_core::{Change, Context, Error, ErrorKind, Result, RowBlock, Stop};
 
 use super::Subscription;
 use super::cascade::Cascades;
@@ -23,12 +25,13 @@ use super::session::Session;
 use super::write::{is_refusal, locate, parents_first};
 use crate::capture::Link;
 use crate::status::TableState;
-pub use renew::take_up;
+pub use take_up::{discard, take_up};
+pub use tied::Entangled;
 
 /// They mostly wait for the servers, so their number does not follow this machine's cores.
 const LOADERS: usize = 4;
 /// How much of a table without ranges one transaction loads.
-const PIECE_BYTES: usize = 16 << 20;
+pub const PIECE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Manner {
@@ -48,6 +51,7 @@ struct Copier<'a> {
     /// The keys that broken-off copies have loaded, by route.
     loaded: HashMap<usize, Presence>,
     abandoned: AtomicBool,
+    given_up: Stop,
 }
 
 /// Copies every table of the session that is not live. The session stands at the snapshot's position.
@@ -63,13 +67,15 @@ pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut b
         routes: session.routes.clone(),
         loaded: HashMap::new(),
         abandoned: false.into(),
+        given_up: session.given_up.clone(),
     };
     let bindings = copier
         .routes
         .iter()
         .map(|route| session.target.bind(route.destination()))
         .collect::<Result<Vec<_>>>()?;
-    let together = copier.tied_tables(&bindings);
+    let mut together = copier.tied_tables(&bindings);
+    let families = copier.first_copies(&bindings, &mut together);
     let mut ranges = Vec::new();
     for at in
         (0..bindings.len()).filter(|at| copier.routes[*at].action != Action::Follow || together.contains(at))
@@ -81,26 +87,21 @@ pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut b
             ranges.extend(division.ranges.into_iter().map(|range| (at, range)));
         }
     }
-    let parallel = ranges.len() > 1
-        && subscription.project.connector(&subscription.spec.target)?.traits().parallel_writes;
+    let (tied_ranges, ranges): (Vec<_>, Vec<_>) =
+        ranges.into_iter().partition(|(at, _)| families.iter().any(|family| family.contains(at)));
     let mut loaded = Loaded { cascades: session.cascades()?, waiting: Vec::new(), advanced };
     copier.find_loaded_rows(&mut *session.target, &together)?;
-    let mut finish = |session: &mut Session<'_>, at| {
+    copier.load_tables(session, &bindings, &ranges, |session, at| {
         if copier.loaded.contains_key(&at) {
             session.target.commit_rows()?;
             copier.renew(session, &bindings, &[at])?;
             session.target.commit_rows()?;
         }
         loaded.add(session, &[at])
-    };
-    if parallel {
-        copier.load_in_parallel(&ranges, |at| finish(session, at))?;
-    } else {
-        for table in ranges.chunk_by(|a, b| a.0 == b.0) {
-            let at = table[0].0;
-            copier.load(&mut *session.target, at, &bindings[at], Range::ALL, Manner::Resumable)?;
-            finish(session, at)?;
-        }
+    })?;
+    for family in &families {
+        copier.load_family(session, &bindings, family, &tied_ranges)?;
+        loaded.add(session, family)?;
     }
     if together.is_empty() {
         return Ok(());
@@ -127,9 +128,9 @@ impl Loaded<'_> {
     }
 }
 
-/// Builds the indexes of tables that Wakeline created, and commits the tables as live.
-pub fn go_live(session: &mut Session<'_>, tables: &[usize], advanced: &mut bool) -> Result<()> {
-    let Session { target, ledger, routes, link, .. } = &mut *session;
+/// Gives those of `tables` that Wakeline created the indexes that they lack.
+pub fn add_indexes(session: &mut Session<'_>, tables: &[usize]) -> Result<()> {
+    let Session { target, ledger, routes, .. } = session;
     let is_new = |at: &&usize| {
         ledger
             .table(&routes[**at].record)
@@ -144,23 +145,34 @@ pub fn go_live(session: &mut Session<'_>, tables: &[usize], advanced: &mut bool)
             .for_each(|route| ledger.edit_table(&route.record, |record| record.incarnation.clear()));
         ledger.commit(&mut **target, Durability::Accepted)?;
     }
-    for at in created {
-        build_indexes(&mut **target, ledger, &mut routes[at])?;
-    }
+    created.into_iter().try_for_each(|at| build_indexes(&mut **target, ledger, &mut routes[at]))
+}
+
+/// Adds their indexes, and commits the tables as live.
+pub fn go_live(session: &mut Session<'_>, tables: &[usize], advanced: &mut bool) -> Result<()> {
+    add_indexes(session, tables)?;
+    set_live(session, tables, advanced)
+}
+
+pub fn set_live(session: &mut Session<'_>, tables: &[usize], advanced: &mut bool) -> Result<()> {
+    let Session { ledger, routes, link, .. } = &mut *session;
     for &at in tables {
         let route = &mut routes[at];
         let rows = link.tables.lock()[at].rows_copied;
         ledger.edit_table(&route.record, |record| {
-            (record.state, record.cause, record.rows_copied, record.drift) = (TableState::Live, None, rows, 0)
+            (record.state, record.cause, record.rows_copied, record.drift) =
+                (TableState::Live, None, rows, 0);
+            record.is_remade = false;
         });
         route.action = Action::Follow;
     }
     session.commit_durably()?;
-    for &at in tables {
+    for &at in tables.iter().filter(|_| !session.ledger.is_scratch) {
         let table = &mut session.link.tables.lock()[at];
         table.state = TableState::Live;
         session.link.health.count(|counts| counts.rows_copied += table.rows_copied);
-        tracing::info!("{}: copied {} ({} rows)", session.link.name(), table.name, table.rows_copied);
+        let unit = if table.rows_copied == 1 { "row" } else { "rows" };
+        tracing::info!("{}: copied {} ({} {unit})", session.link.name(), table.name, table.rows_copied);
     }
     *advanced = true;
     Ok(())
@@ -209,7 +221,7 @@ fn load_in_pieces(
 
 impl Route {
     /// Where a table cannot be told from another for certain, its own DDL may make it seem another.
-    fn may_seem_new(&self) -> bool {
+    pub(super) fn may_seem_new(&self) -> bool {
         !self.table.incarnation.contains('/')
     }
 }
@@ -219,7 +231,7 @@ impl Copier<'_> {
         outcome.map_err(|error| error.on_server(&self.subscription.spec.source))
     }
 
-    /// The tables for the single transaction, parents first. Emptying a parent may cascade, so its children are among them.
+    /// The tables that hold rows or are tied to others, parents first. Emptying a parent may cascade, so its children are among them.
     fn tied_tables(&self, bindings: &[Binding]) -> Vec<usize> {
         let is_tied = |at: usize| !bindings[at].parents.is_empty() || !bindings[at].children.is_empty();
         let mut emptied: Vec<usize> =
@@ -237,6 +249,24 @@ impl Copier<'_> {
         let belongs =
             |&at: &usize| emptied.contains(&at) || self.routes[at].action != Action::Follow && is_tied(at);
         parents_first(&tables).into_iter().filter(belongs).collect()
+    }
+
+    /// Calls `loaded` for each table whose rows are in. The last of them may be in the open transaction.
+    fn load_tables(
+        &self,
+        session: &mut Session<'_>,
+        bindings: &[Binding],
+        ranges: &[(usize, Range)],
+        mut loaded: impl FnMut(&mut Session<'_>, usize) -> Result<()>,
+    ) -> Result<()> {
+        if ranges.len() > 1 && self.subscription.connectors()?[1].traits().parallel_writes {
+            return self.load_in_parallel(ranges, |at| loaded(session, at));
+        }
+        ranges.chunk_by(|a, b| a.0 == b.0).try_for_each(|table| {
+            let at = table[0].0;
+            self.load(&mut *session.target, at, &bindings[at], Range::ALL, Manner::Resumable)?;
+            loaded(session, at)
+        })
     }
 
     /// Calls `loaded` on this thread for each table whose last range is in.
@@ -355,7 +385,7 @@ impl Copier<'_> {
         let (source, mut converted) = (&route.source.captured, RowBlock::default());
         self.on_source(self.snapshot.read(&source.table.name, &source.layout, range, format, &mut |rows| {
             self.subscription.project.lets_run(self.subscription.name)?;
-            if self.abandoned.load(Ordering::Relaxed) {
+            if self.abandoned.load(Ordering::Relaxed) || self.given_up.requested() {
                 return Err(Error::new(ErrorKind::Stopped, "another part of the copy failed"));
             }
             if route.mapping.is_identity {

@@ -21,21 +21,6 @@ use crate::subscription::session::Session;
 /// For all the tables whose copies go on.
 const PRESENCE_BYTES: usize = 64 << 20;
 
-/// Readies a table whose copy broke off.
-pub fn take_up(target: &mut dyn Target, route: &Route) -> Result<()> {
-    if can_go_on(route) {
-        target.await_loads(&route.table.name)
-    } else {
-        target.discard_rows(&route.table.name)
-    }
-}
-
-/// No comparison shows whether the map that gave other rows was the same.
-fn can_go_on(route: &Route) -> bool {
-    let subject = Subject::of(route);
-    route.mapping.ccd.is_none() && !subject.has_volatile_filter && subject.volatile.is_empty()
-}
-
 impl Session<'_> {
     /// What only the target's table holds, unless the user has agreed to lose it.
     pub fn loss_by_emptying(&self, route: &Route) -> Option<&'static str> {
@@ -136,7 +121,7 @@ impl Copier<'_> {
     }
 
     /// Divides `tables` into those that enforced foreign keys tie together, each in the same order.
-    fn groups(&self, bindings: &[Binding], tables: &[usize]) -> Vec<Vec<usize>> {
+    pub(super) fn groups(&self, bindings: &[Binding], tables: &[usize]) -> Vec<Vec<usize>> {
         let mut groups: Vec<Vec<usize>> = Vec::new();
         for &at in tables {
             let ends = || bindings[at].parents.iter().chain(&bindings[at].children);
@@ -201,6 +186,15 @@ impl Copier<'_> {
         })
     }
 
+    pub(super) fn plan_merge(&self, view: &dyn Snapshot, lane: Lane<'_>, blank: Comparison) -> Result<Mend> {
+        let mut views = self.subscription.views([self.snapshot, view], &self.subscription.project.stop);
+        views.context = self.context;
+        let mut subject = Subject::of(lane.route);
+        // No filter has kept any row of a copy that broke off.
+        subject.has_volatile_filter &= lane.route.action != Action::Refill;
+        Mend::plan(&views, &subject, lane.has_children(), blank, |_| {})
+    }
+
     /// The `tables` that are not `merged` are replaced in their turn. Returns false if it gets stuck.
     fn merge(
         &self,
@@ -212,8 +206,6 @@ impl Copier<'_> {
     ) -> Result<bool> {
         let Self { subscription, link, routes, .. } = self;
         let identity = target.identity().clone();
-        let mut views = subscription.views([self.snapshot, view], &subscription.project.stop);
-        views.context = self.context;
         let mut merger = Merger::new(target, routes);
         for &at in tables {
             let lane @ Lane { route, .. } = Lane { route: &routes[at], binding: &bindings[at] };
@@ -230,7 +222,7 @@ impl Copier<'_> {
             link.tables.lock()[at].state = TableState::Copying;
             let blank = subscription.blank_comparison(&route.table.name, &identity);
             let blank = Comparison { position: link.feed.show(self.context.offset), ..blank };
-            let mend = Mend::plan(&views, &Subject::of(route), lane.has_children(), blank, |_| {})?;
+            let mend = self.plan_merge(view, lane, blank)?;
             link.tables.lock()[at].rows_copied = mend.comparison.source_rows;
             if route.action == Action::Replace {
                 let uses = route.mapping.rules.iter().zip(&mend.summary.rule_uses);

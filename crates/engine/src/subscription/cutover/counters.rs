@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use wakeline_core::contract::{Generator, Handover, NamedSequence, Series};
+use wakeline_core::contract::{Generator, Handover, Identity, NamedSequence, Series, Traits};
 use wakeline_core::{Error, ErrorKind, Result, Stop, Table, TableName, Type};
 
 use super::refuse;
@@ -48,6 +48,16 @@ fn next_of(sequence: &NamedSequence) -> Result<i128> {
     sequence.next.ok_or_else(|| refuse(cause(), format_args!("grant it SELECT on {}", sequence.sql)))
 }
 
+/// For a table whose generators cannot be had.
+pub fn unreadable(error: Error, table: &Table) -> Error {
+    error.in_table(&table.name).with_fix("grant the account SELECT on the table's sequences")
+}
+
+/// Whether a sequence of the source belongs to its database, and to no column.
+pub fn is_free(sequence: &NamedSequence, traits: Traits, source: &Identity) -> bool {
+    !sequence.is_owned && (!traits.schemas_are_databases || sequence.name.schema == source.default_schema)
+}
+
 /// The first value from `next` on, in steps of `step`, that has reached `bound`.
 fn reaching(next: i128, step: i128, bound: i128) -> i128 {
     let behind = ((bound - next) * step.signum()).max(0);
@@ -66,8 +76,7 @@ impl Side<'_> {
     }
 
     fn generators(&mut self, table: &Table) -> Result<Vec<Generator>> {
-        let fix = "grant the account SELECT on the table's sequences";
-        self.on(|it| it.generators(table).map_err(|error| error.in_table(&table.name).with_fix(fix)))
+        self.on(|it| it.generators(table).map_err(|error| unreadable(error, table)))
     }
 
     fn sequence(&self, generator: &Generator) -> Option<&NamedSequence> {
@@ -108,6 +117,10 @@ struct Counters<'a> {
 }
 
 impl Subscription<'_> {
+    pub(super) fn takes_all(&self) -> bool {
+        self.spec.tables.iter().any(|wish| wish == "*")
+    }
+
     /// Returns the counters, and remarks on those that the target lacks.
     pub(super) fn advance_counters(
         &self,
@@ -208,13 +221,10 @@ impl Counters<'_> {
     /// and the application is likely to call, and returns their names.
     fn add_free_sequences(&mut self, subscription: &Subscription<'_>) -> Result<Vec<TableName>> {
         let identities = [&self.source, &self.target].map(|side| side.handover.identity().clone());
-        let is_server_wide = subscription.connectors()?[0].traits().schemas_are_databases;
-        let takes_all = subscription.spec.tables.iter().any(|wish| wish == "*");
+        let (traits, takes_all) = (subscription.connectors()?[0].traits(), subscription.takes_all());
         let (mut created, mut statements) = (Vec::new(), Vec::new());
         for sequence in &self.source.sequences {
-            let is_used = self.used.contains_key(&sequence.name);
-            let is_foreign = is_server_wide && sequence.name.schema != identities[0].default_schema;
-            if !is_used && (sequence.is_owned || is_foreign) {
+            if !self.used.contains_key(&sequence.name) && !is_free(sequence, traits, &identities[0]) {
                 continue;
             }
             let name = subscription.name_on_target(&sequence.name, None, (&identities[0], &identities[1]));

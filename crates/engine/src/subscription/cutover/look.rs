@@ -9,9 +9,10 @@ use wakeline_core::contract::Handover;
 use wakeline_core::{Offset, Result, TableName};
 use wakeline_log::{Batch, Checkpoint, Entry, Limit as BatchLimit, Log};
 
+use super::drawn::Tally;
 use super::limit::Limit;
 use super::mark::Stage;
-use super::refuse;
+use super::{meanwhile, refuse};
 use crate::subscription::Subscription;
 use crate::subscription::apply::{Applier, Halt};
 use crate::subscription::desk::Turn;
@@ -29,6 +30,8 @@ pub struct Scanned {
     /// The last commit before any write.
     pub passed: Option<Checkpoint>,
     pub written: Option<TableName>,
+    /// The tables with interruptions that may be the work of `own`.
+    pub interrupted: BTreeSet<TableName>,
 }
 
 /// Reads up to the first change to one of `tables` that was not made by the capture `own`.
@@ -37,7 +40,7 @@ pub struct Scanned {
 /// it follows can cause one too, and carries no origin.
 pub fn scan(log: &Log, after: Offset, tables: &BTreeSet<TableName>, own: Option<&str>) -> Result<Scanned> {
     let (end, mut reader, mut batch) = (log.tail().position.offset, log.reader(after)?, Batch::default());
-    let (mut passed, mut is_own) = (None::<Checkpoint>, false);
+    let (mut passed, mut is_own, mut interrupted) = (None::<Checkpoint>, false, BTreeSet::new());
     while passed.as_ref().is_none_or(|it| it.position.offset < end) && reader.read(&mut batch, BATCH)? {
         for entry in batch.entries() {
             let written = match entry? {
@@ -49,15 +52,19 @@ pub fn scan(log: &Log, after: Offset, tables: &BTreeSet<TableName>, own: Option<
                 Entry::Change(registration, _) => tables.get(&registration.table),
                 Entry::Truncate(registrations) => registrations.iter().find_map(|it| tables.get(&it.table)),
                 Entry::Interruption(registration, _) if own.is_none() => tables.get(&registration.table),
-                Entry::Interruption(..) | Entry::Commit { .. } => None,
+                Entry::Interruption(registration, _) => {
+                    interrupted.extend(tables.get(&registration.table).cloned());
+                    None
+                }
+                Entry::Commit { .. } => None,
             };
             if written.is_some() {
-                return Ok(Scanned { passed, written: written.cloned() });
+                return Ok(Scanned { passed, written: written.cloned(), interrupted });
             }
         }
         passed = batch.end().cloned().or(passed);
     }
-    Ok(Scanned { passed, written: None })
+    Ok(Scanned { passed, written: None, interrupted })
 }
 
 /// The subscription at a look.
@@ -80,6 +87,7 @@ pub struct Watch<'a> {
     /// Held by the subscription's thread from its last look at the limit until it has committed.
     deciding: Arc<Mutex<()>>,
     source: Box<dyn Handover>,
+    tally: Tally<'a>,
     last: Option<Sight>,
     routes: Vec<Route>,
 }
@@ -97,7 +105,8 @@ impl<'a> Watch<'a> {
         deciding: Arc<Mutex<()>>,
     ) -> Result<Self> {
         let source = subscription.open_handover(&subscription.spec.source, &limit.stop)?;
-        Ok(Self { subscription, limit, deciding, source, last: None, routes: Vec::new() })
+        let tally = Tally::new(subscription, &limit.stop)?;
+        Ok(Self { subscription, limit, deciding, source, tally, last: None, routes: Vec::new() })
     }
 
     pub fn drain(&mut self) -> Result<()> {
@@ -108,6 +117,7 @@ impl<'a> Watch<'a> {
     /// Returns the routes, once two looks that lie apart have found nothing between them.
     pub fn await_quiet(&mut self) -> Result<Vec<Route>> {
         self.limit.awaits("that was too short to see whether writes have stopped");
+        self.tally.read(&self.routes)?;
         loop {
             self.limit.stop.sleep(QUIET.min(self.limit.timeout / 4))?;
             // While changes flow anyway, the application is spared the locks that finding its writers may take.
@@ -115,7 +125,7 @@ impl<'a> Watch<'a> {
                 None => self.await_writers().and_then(|()| self.look(None))?,
                 change => change,
             };
-            match change {
+            match change.or(self.tally.read(&self.routes)?) {
                 Some(change) => self.limit.awaits(format!("writes have not stopped: {change}")),
                 None => return Ok(self.routes.clone()),
             }
@@ -126,10 +136,9 @@ impl<'a> Watch<'a> {
     pub fn look_again(&mut self, stage: Option<Stage>) -> Result<()> {
         self.await_writers()?;
         self.limit.awaits(format!("{} has not caught up", self.subscription.name));
-        self.look(stage)?.map_or(Ok(()), |change| {
-            let fix = "stop all that writes to the source, and give the command again; replication goes on meanwhile";
-            Err(refuse(format_args!("during the cutover, {change}"), fix))
-        })
+        let drawn = self.tally.read(&self.routes)?;
+        let change = self.look(stage.filter(|_| drawn.is_none()))?.or(drawn);
+        change.map_or(Ok(()), |change| Err(meanwhile(change, "; replication goes on meanwhile")))
     }
 
     fn await_writers(&mut self) -> Result<()> {

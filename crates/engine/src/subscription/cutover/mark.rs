@@ -54,7 +54,7 @@ impl Mark {
         *self == Self::default()
     }
 
-    /// Of a subscription that stands by: whether the opposite direction may write to its source.
+    /// Of a subscription that is dormant: whether the opposite direction may write to its source.
     pub(super) fn has_turned(&self) -> bool {
         !matches!(self.stage, Stage::Ended { turns: false, .. })
     }
@@ -87,7 +87,7 @@ impl<'a> Subscription<'a> {
     }
 
     /// Whether a subscription with this mark must not write.
-    pub(in crate::subscription) fn stands_by(&self, mark: &Mark) -> Result<bool> {
+    pub(in crate::subscription) fn is_dormant(&self, mark: &Mark) -> Result<bool> {
         Ok(match mark.stage {
             Stage::Running => false,
             Stage::Armed => self.opposite_mark()?.is_none_or(|it| it.way_back().is_none()),
@@ -97,6 +97,6 @@ impl<'a> Subscription<'a> {
 
     /// Whether a cutover has left the tables to the opposite direction. A target that cannot be asked has not.
     pub fn has_given_way(&self) -> bool {
-        self.opposite().is_some() && self.mark().and_then(|mark| self.stands_by(&mark)).unwrap_or(false)
+        self.opposite().is_some() && self.mark().and_then(|mark| self.is_dormant(&mark)).unwrap_or(false)
     }
 }

@@ -3,20 +3,22 @@
 //! It is safe to switch if the target equalled the source in a comparison, and the source was not
 //! written from before that comparison until the end. Each *look* shows the second: no transaction
 //! that writes is open, and the change log, up to a barrier taken after that, has no change to the
-//! tables since the look before.
+//! tables since the look before, and no counter has moved.
 //!
 //! One commit on the target decides: the one that marks the subscription as ended. Until then it
-//! replicates as ever, and what was prepared is idle or harmless. From then on it only stands by,
+//! replicates as ever, and what was prepared is idle or harmless. From then on it is dormant,
 //! whatever becomes of the process or its state folder. The way back runs only once it has seen that
 //! mark, so the two directions never run at once.
 
 mod counters;
+mod dormant;
+mod drawn;
 mod left_out;
 mod limit;
 mod look;
 mod mark;
-mod standby;
 mod turns;
+mod unlogged;
 mod way_back;
 
 use std::sync::Arc;
@@ -26,16 +28,18 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use wakeline_core::{Error, ErrorKind, Micros, Offset, Result, Stop};
 
+use super::plan::Route;
 use super::{Comparison, Subscription};
 use crate::project::unknown;
 use crate::status::FlowState;
 use crate::{Choice, Project, Venue};
 pub use counters::Advanced;
+pub use dormant::divert;
+use drawn::Tally;
 use limit::Limit;
 use look::Watch;
 pub use mark::Mark;
 use mark::Stage;
-pub use standby::divert;
 pub use turns::{TURNS, Turned};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +49,9 @@ pub struct CutoverOrder {
     pub reverse: bool,
     /// Whether the statements that the way back's capture needs may be run.
     pub fix: bool,
+    /// Names or patterns of the source's tables that may stay behind.
+    #[serde(default)]
+    pub leave: Vec<String>,
     /// For all but the comparison.
     pub timeout: Duration,
 }
@@ -80,7 +87,7 @@ pub struct Shared {
     under_way: Mutex<()>,
     /// The change log must keep what follows this offset, for the next look.
     watched: Mutex<Option<Offset>>,
-    /// Of a subscription that stands by: how far the source is known not to have been written, or how it was.
+    /// Of a subscription that is dormant: how far the source is known not to have been written, or how it was.
     passed: Mutex<Option<Result<Offset>>>,
 }
 
@@ -105,6 +112,11 @@ fn refuse(cause: impl std::fmt::Display, fix: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Setup, cause).with_fix(fix)
 }
 
+fn meanwhile(change: String, outlook: &str) -> Error {
+    let fix = format!("stop all that writes to the source, and give the command again{outlook}");
+    refuse(format_args!("during the cutover, {change}"), fix)
+}
+
 impl Project {
     pub(crate) fn cut_over(
         &self,
@@ -124,9 +136,9 @@ impl Project {
         let _ownership = self.own()?;
         let mut report = CutoverReport { subscription: name.into(), running, ..CutoverReport::default() };
         let (mark, limit) = (ledger.cutover, Limit::new(order.timeout));
-        let stands_by = subscription.stands_by(&mark)?;
+        let is_dormant = subscription.is_dormant(&mark)?;
         let work = || {
-            if stands_by {
+            if is_dormant {
                 subscription.confirm_cutover(&mark, order, &limit, &mut report)?;
             } else {
                 subscription.cut_over(&mark, order, &limit, &mut report)?;
@@ -189,6 +201,7 @@ impl Subscription<'_> {
         let mut steps = || {
             let mut watch = Watch::new(self, limit, deciding.clone())?;
             report.phase("drain", || watch.drain())?;
+            self.check_left_out(&order.leave)?;
             let routes = report.phase("confirm that writes have stopped", || watch.await_quiet())?;
             // Before the comparison: a write to the target then either shows as a difference, or is carried back.
             if order.reverse {
@@ -197,15 +210,9 @@ impl Subscription<'_> {
                 let prepare = || self.prepare_way_back(&routes, order.fix, running, &limit.stop);
                 held = Some(report.phase("prepare the way back", prepare)?);
             }
-            let verify = || limit.suspended(|| self.verify_at_rest(None, &limit.stop));
-            report.tables = report.phase(CutoverReport::VERIFY, verify)?;
-            if !report.tables.iter().all(|table| table.is_equal() && table.in_flight == 0) {
+            if !self.ready_target(&routes, order, limit, report)? {
                 return watch.look_again(None).map(|()| false);
             }
-            limit.awaits("the counters could not be advanced");
-            (report.counters, report.remarks) =
-                report.phase("advance counters", || self.advance_counters(&routes, &limit.stop))?;
-            report.remarks.extend(self.left_out()?);
             let stage = Stage::Ended { at: Micros::now(), turns: order.reverse };
             report.phase("look once more", || watch.look_again(Some(stage))).map(|()| true)
         };
@@ -228,7 +235,27 @@ impl Subscription<'_> {
         Ok(())
     }
 
-    /// For a command that is given again.
+    /// Compares the two sides, and advances the counters if they are equal. Returns whether they are.
+    fn ready_target(
+        &self,
+        routes: &[Route],
+        order: &CutoverOrder,
+        limit: &Limit,
+        report: &mut CutoverReport,
+    ) -> Result<bool> {
+        let verify = || limit.suspended(|| self.verify_at_rest(None, &limit.stop));
+        report.tables = report.phase(CutoverReport::VERIFY, verify)?;
+        if !report.tables.iter().all(|table| table.is_equal() && table.in_flight == 0) {
+            return Ok(false);
+        }
+        limit.awaits("the counters could not be advanced");
+        (report.counters, report.remarks) =
+            report.phase("advance counters", || self.advance_counters(routes, &limit.stop))?;
+        report.remarks.extend(self.check_left_out(&order.leave)?);
+        Ok(true)
+    }
+
+    /// For a command that is given again. Either side may have changed since, so it proves all anew.
     fn confirm_cutover(
         &self,
         mark: &Mark,
@@ -258,10 +285,21 @@ impl Subscription<'_> {
                 "run `wakeline teardown`, and migrate anew with existing = \"repair\"",
             ));
         }
-        report
-            .phase("look once more", || self.confirm_unwritten(limit))
-            .map_err(|error| limit.explain(error))?;
-        (report.safe, report.earlier) = (true, Some(at));
+        let mut steps = || {
+            report.phase("confirm that writes have stopped", || self.confirm_unwritten(limit))?;
+            let routes = self.routes_at_rest()?;
+            let mut tally = Tally::new(self, &limit.stop)?;
+            tally.read(&routes)?;
+            if !self.ready_target(&routes, order, limit, report)? {
+                return Ok(false);
+            }
+            report.phase("look once more", || {
+                self.confirm_unwritten(limit)?;
+                tally.read(&routes)?.map_or(Ok(true), |change| Err(meanwhile(change, "")))
+            })
+        };
+        report.safe = steps().map_err(|error| limit.explain(error))?;
+        report.earlier = Some(at);
         report.way_back = mark.way_back().map(|it| it.name.clone());
         Ok(())
     }

@@ -8,7 +8,7 @@ use wakeline_core::contract::{Alteration, Binding, Destination, Durability, Targ
 use wakeline_core::upgrade::Fill;
 use wakeline_core::{Column, Error, ErrorKind, Layout, Result, Table, TableName};
 
-use super::steps::name_aside;
+use super::keep::free_name;
 use crate::subscription::ledger::Pending;
 use crate::subscription::session::Session;
 
@@ -163,10 +163,8 @@ fn empty(session: &mut Session<'_>, table: &Table, has_own_columns: bool) -> Res
         return Err(Error::new(ErrorKind::Setup, cause).in_table(&table.name).with_fix(fix));
     }
     if has_own_columns {
-        let TableName { schema, name } = &table.name;
-        let taken: Vec<_> = session.target.list()?.iter().map(|it| it.name.name.to_lowercase()).collect();
-        let copy = name_aside(name, |name| !taken.contains(&name.to_lowercase()));
-        take(session, table, &Alteration::CopyTo(TableName::new(schema, &copy)))?;
+        let copy = free_name(&mut *session.target, &table.name)?;
+        take(session, table, &Alteration::CopyTo(copy))?;
         session.commit_durably()?;
     }
     session.target.discard_rows(&table.name)?;

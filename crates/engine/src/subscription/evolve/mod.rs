@@ -7,6 +7,7 @@
 
 mod alter;
 mod hold;
+mod keep;
 mod routing;
 mod steps;
 
@@ -21,9 +22,11 @@ use super::mapping::{Mapped, Projection};
 use super::plan::{Plan, family, map_change};
 use super::session::Session;
 use crate::history::Passage;
+use crate::status::TableState;
 use crate::survey::{Selection, Surveyed};
 pub use alter::unlink_dropped;
 pub use hold::{Held, catch_up};
+pub use keep::keep_lost_rows;
 pub use routing::{Routed, route, takes};
 use steps::Steps;
 
@@ -132,10 +135,18 @@ fn follow(
 ) -> Result<()> {
     let (Mapped { projection, name, .. }, ends) = (mapped, session.subscription.connectors()?);
     let (now, stamp) = (projection.redact(&source.captured), source.history.stamp());
+    let record = TableRecord {
+        is_remade: record.is_remade || went_stale_untraced(session, &record, source),
+        ..record
+    };
+    session.ledger.edit_table(&old_name.to_string(), |stored| stored.is_remade = record.is_remade);
     if (record.stamp, &record.source, &record.layout) == (stamp, &now.table, &now.layout) {
         return Ok(());
     }
     let passage = passage(&record, source, &now, ends[0]);
+    let follows_by_itself = record.state == TableState::Live || record.resyncs;
+    let is_remade = record.is_remade || follows_by_itself && may_be_remade(&record, source, &passage);
+    let record = TableRecord { is_remade, ..record };
     let mut next = TableRecord {
         root: source.history.root,
         stamp,
@@ -160,6 +171,7 @@ fn follow(
             &passage,
             (Table { name: old_name.clone(), ..table }, &designed),
             ends,
+            &mut |column, harmless| keep::holds_values(&mut *session.target, &old_name, column, harmless),
         )?;
         let is_remapped = record.layout.difference(&now.layout).and_then(|_| map_change(&record, projection));
         doubt = is_remapped.or(doubt).or(steps.doubt);
@@ -179,8 +191,26 @@ fn follow(
     alter::resume(session, &key)
 }
 
+/// Whether the source's table may have been dropped and made again, or swapped for another.
+fn may_be_remade(record: &TableRecord, source: &Surveyed, passage: &Passage) -> bool {
+    let (then, now) = (&record.source.incarnation, &source.captured.table.incarnation);
+    match source.history.position(record.stamp) {
+        _ if then.contains('/') => then != now,
+        Some(at) => source.history.versions[at + 1..].iter().any(|version| version.is_remade),
+        None => then != now || passage.doubt.is_some(),
+    }
+}
+
+/// Whether a table's resync is due to something from before its history begins, as after a lost state folder.
+fn went_stale_untraced(session: &Session<'_>, record: &TableRecord, source: &Surveyed) -> bool {
+    let begins = source.history.versions.first().zip(session.place());
+    (record.state, record.resyncs) == (TableState::Stale, true)
+        && !record.source.incarnation.contains('/')
+        && begins.is_some_and(|(first, place)| place.checkpoint.position.offset < first.settled)
+}
+
 /// The way from a record's shape to the present one. Without a history, names are all there is to go by.
-fn passage(record: &TableRecord, source: &Surveyed, now: &Captured, from: &dyn Connector) -> Passage {
+pub fn passage(record: &TableRecord, source: &Surveyed, now: &Captured, from: &dyn Connector) -> Passage {
     let Some(at) = source.history.position(record.stamp) else {
         let place = |name| record.layout.names().position(|old| old == name).ok_or(None);
         let replaced = (record.source.name != now.table.name).then(|| "another table took its name".into());

@@ -22,7 +22,9 @@ const ROWS_PER_TRY: u64 = 32;
 /// Copies every table of the session that is not live, or says that another session must.
 pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut bool) -> Result<Option<Halt>> {
     let (subscription, refusing) = (session.subscription, &session.subscription.desk().refusing);
-    for at in to_sift(session)? {
+    let sifted = to_sift(session)?;
+    copy::discard(session, &sifted)?;
+    for at in sifted {
         let name = session.routes[at].table.name.clone();
         sift(session, snapshot, at).map_err(|error| error.in_table(name))?;
         go_live(session, &[at], advanced)?;
@@ -78,7 +80,7 @@ fn to_sift(session: &mut Session<'_>) -> Result<Vec<usize>> {
 }
 
 fn sift(session: &mut Session<'_>, snapshot: &dyn Snapshot, at: usize) -> Result<()> {
-    let may_hold_rows = matches!(session.routes[at].action, Action::Replace | Action::Refill);
+    let may_hold_rows = session.routes[at].action == Action::Replace;
     session.routes[at].action = Action::Follow;
     let quarantine = Quarantine::open(session)?;
     let Session { subscription, target, ledger, routes, link, .. } = &mut *session;

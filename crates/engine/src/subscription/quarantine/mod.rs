@@ -74,7 +74,7 @@ const ANY_NEW_KEY: u128 = 0;
 impl Subscription<'_> {
     pub fn policy(&self, route: &Route, ledger: &Ledger) -> Policy {
         match self.spec.on_error {
-            _ if route.action != Action::Follow => Policy::Stop,
+            _ if route.action != Action::Follow || ledger.is_scratch => Policy::Stop,
             OnError::Quarantine if self.obstacle(route).is_none() => Policy::Keep,
             _ if ledger.table(&route.record).is_some_and(|record| record.quarantined > 0) => Policy::Queue,
             _ => Policy::Stop,

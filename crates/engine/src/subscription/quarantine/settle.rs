@@ -4,11 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
+use wakeline_core::contract::Target;
 use wakeline_core::fold::{Fold, Rules};
-use wakeline_core::{Change, Context, ErrorKind, Micros, Result, Stop};
+use wakeline_core::{Change, Context, ErrorKind, ForeignKey, Micros, Result, Stop};
 
 use super::store::{Entry, Store};
-use super::{Origin, Policy, Quarantine, describe, keys};
+use super::{Origin, Policy, Quarantine, describe, enforced_cascade, keys};
+use crate::cascades::cascading_keys;
 use crate::subscription::Subscription;
 use crate::subscription::apply::Halt;
 use crate::subscription::desk::Turn;
@@ -77,7 +79,7 @@ impl Subscription<'_> {
             if let Some(halt) = quarantine.void(session) {
                 return Ok(Turn::Halted(halt));
             }
-            settle(session, quarantine, settlement, &chosen).map(Turn::Done)
+            settle(session, quarantine, settlement, &chosen)
         })
     }
 }
@@ -87,7 +89,7 @@ fn settle(
     mut quarantine: Quarantine,
     settlement: Settlement,
     chosen: &HashSet<(String, String)>,
-) -> Result<HashSet<(String, String)>> {
+) -> Result<Turn<HashSet<(String, String)>>> {
     let Session { target, routes, ledger, link, .. } = &mut *session;
     let (mut writer, arena) = (Writer::new(&mut **target, routes)?, Bump::new());
     let mut taken = Vec::new();
@@ -97,7 +99,7 @@ fn settle(
         // What fails again goes back, whatever the model says by now.
         quarantine.policies[at] = Policy::Keep;
     }
-    let mut items = Vec::new();
+    let (mut items, mut doubted) = (Vec::new(), Vec::new());
     for (at, entries) in taken.iter().enumerate().filter(|(_, entries)| !entries.is_empty()) {
         if settlement == Settlement::Drop {
             let rows = entries.iter().map(|entry| &entry.key).collect::<HashSet<_>>().len() as u64;
@@ -105,6 +107,7 @@ fn settle(
             link.tables.lock()[at].drift += rows;
             continue;
         }
+        doubted.extend(reached_out_of_turn(&routes[at], entries, routes, &mut **target)?);
         for (change, last) in nets(&routes[at], entries, writer.splits_updates(at), &arena) {
             let (time, transaction) = (last.time, last.transaction);
             let origin = Origin { ordinal: items.len() as u64, change, time, transaction, misfit: None };
@@ -119,7 +122,30 @@ fn settle(
     let back = quarantine.added.iter().map(|number| &quarantine.entries[number].1);
     let back = back.map(|entry| (entry.table.clone(), entry.key.clone())).collect();
     quarantine.flush(session)?;
-    session.commit_durably().map(|()| back)
+    doubted.iter().for_each(|record| session.resync(record, "a cascade may have reached it out of turn"));
+    session.commit_durably().map(|()| if doubted.is_empty() { Turn::Done(back) } else { Turn::Replan(back) })
+}
+
+/// The tables that the target's cascades from `route` may change otherwise than the source's did: since
+/// these entries come late, or since a row that they held back went along with its old parent.
+fn reached_out_of_turn(
+    route: &Route,
+    entries: &[Entry],
+    routes: &[Route],
+    target: &mut dyn Target,
+) -> Result<Vec<String>> {
+    let frees_key = |entry: &Entry| {
+        entry.change().after().is_none() || keys(route, entry.change()).collect::<HashSet<_>>().len() > 1
+    };
+    let was_there = entries.iter().any(|entry| !matches!(entry.change(), Change::Insert { .. }));
+    let is_late = entries.iter().any(frees_key) || was_there && enforced_cascade(route, target)?.is_some();
+    let is_set_off = |key: &ForeignKey| {
+        key.parent == route.table.name && (is_late || was_there && key.parent_columns != route.table.key)
+    };
+    let children = target.bind(route.destination())?.children;
+    let is_reached =
+        |it: &&Route| children.contains(&it.table.name) && cascading_keys(&it.table).any(is_set_off);
+    Ok(routes.iter().filter(is_reached).map(|child| child.record.clone()).collect())
 }
 
 /// The numbers of the chosen entries, and of all that share a key with one of them.

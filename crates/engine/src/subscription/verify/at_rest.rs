@@ -28,6 +28,11 @@ impl Subscription<'_> {
         patiently(cancel, look)
     }
 
+    /// Those of the tables that can be compared.
+    pub fn routes_at_rest(&self) -> Result<Vec<Route>> {
+        Ok(self.list(&mut *self.open_target()?, None)?.into_iter().filter_map(|(_, route)| route).collect())
+    }
+
     /// Fills in the report of each route. Only reads.
     pub fn compare_routes(&self, listed: &mut [Listed], cancel: &Stop) -> Result<Writer> {
         let subjects: Vec<_> = listed.iter().map(|(_, route)| route.as_ref().map(Subject::of)).collect();

@@ -19,7 +19,7 @@ pub struct Feeder<'a> {
     target: Box<dyn Target>,
     pub name: String,
     /// Where it stood when it was found.
-    place: Option<Place>,
+    pub place: Option<Place>,
 }
 
 impl<'a> Feeder<'a> {

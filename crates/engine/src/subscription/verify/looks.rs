@@ -145,6 +145,11 @@ impl Subscription<'_> {
             return Ok(Writer::None);
         }
         let mut feeder = Feeder::find(self, &tables.iter().map(|it| it.subject).collect::<Vec<_>>())?;
+        if let Some(feeder) = &feeder
+            && self.look_at_unloads(feeder, tables, cancel)?
+        {
+            return Ok(Writer::Subscription(feeder.name.clone()));
+        }
         let (snapshots, mut room) = (self.view_both()?, MOST_KEYS);
         let views = self.views(snapshots.each_ref().map(|it| &**it), cancel);
         tables.iter_mut().try_for_each(|table| table.look_first(&views, &mut room))?;

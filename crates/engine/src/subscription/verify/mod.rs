@@ -10,6 +10,7 @@ mod in_step;
 mod looks;
 mod repair;
 mod touches;
+mod unloads;
 
 use std::collections::BTreeSet;
 

@@ -55,7 +55,9 @@ impl<'a> Course<'a> {
         };
         let columns: Option<Vec<_>> = later.columns.iter().map(provenance).collect();
         let is_replaced = !is_same(self.folds_names, &self.name, &later.name);
-        let descent = match columns.filter(|columns| columns.len() == tracked.len() && !is_replaced) {
+        let remakes = |it: &Clause| matches!(it, Clause::Opaque(verb) if matches!(&**verb, "DROP" | "CREATE" | "RENAME"));
+        let is_its_own = !is_replaced && !self.statements.iter().flat_map(|ddl| &ddl.clauses).any(remakes);
+        let descent = match columns.filter(|columns| columns.len() == tracked.len() && is_its_own) {
             Some(columns) => Descent { columns, doubt: self.doubt(earlier), ..Descent::default() },
             None => {
                 let cause = match is_replaced {

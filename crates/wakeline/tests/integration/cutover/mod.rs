@@ -50,7 +50,7 @@ fn the_way_back_needs_no_copy_and_outlasts_the_state_folder() {
         add_items(&pair.source, 5);
         pair.catch_up();
         assert_eq!((pair.target.count("items"), pair.wakeline.drift()), (40, 0));
-        // The direction that stands by has now read those writes, and knows them for Wakeline's.
+        // The direction that is dormant has now read those writes, and knows them for Wakeline's.
         pair.once(&[]).succeeds();
         pair.run("teardown", &[]).succeeds();
         let objects = [pair.source.objects(), pair.target.objects()].concat();
@@ -139,4 +139,41 @@ fn a_kill_at_any_point_is_safe() {
         pair.catch_up();
         assert_eq!((pair.source.count("items"), pair.target.count(SLOTS)), (23, 1));
     }
+}
+
+#[test]
+fn a_repeated_cutover_compares_and_advances_the_counters_again() {
+    let pair = pair(
+        stocked(Engine::POSTGRES.database()).with("CREATE SEQUENCE invoices"),
+        Engine::POSTGRES.database(),
+    );
+    pair.catch_up();
+    pair.run("cutover", &[]).succeeds();
+    pair.source.sql("SELECT setval('invoices', 40)");
+    pair.run("cutover", &[]).succeeds().prints(&["items: equal", "invoices: advanced from 1 to 41", SAFE]);
+    pair.target.sql("DELETE FROM items WHERE id = 4");
+    assert!(!pair.run("cutover", &[]).exits(1).prints(&["id=4", "differ now"]).stdout.contains(SAFE));
+}
+
+#[test]
+fn rows_that_ddl_changes_late_are_noticed_unless_the_way_back_made_them() {
+    let postgres = |by| format!("ALTER TABLE items ALTER amount TYPE bigint USING amount + {by}");
+    let mariadb = |by| format!("SET sql_mode = '';\nALTER TABLE items MODIFY name varchar({})", 7 - by);
+    let alterations: [(_, &dyn Fn(u8) -> String); 2] =
+        [(Engine::POSTGRES, &postgres), (Engine::MARIADB, &mariadb)];
+    for (engine, alter) in alterations {
+        let pair = items_on(Route { source: engine, target: engine });
+        pair.catch_up();
+        pair.run("cutover", &["--reverse"]).succeeds();
+        pair.catch_up();
+        pair.target.sql(&alter(1));
+        (0..2).for_each(|_| drop(pair.catch_up()));
+        pair.source.sql(&alter(2));
+        pair.once(&[]).exits(1).complains(&["items may have been written after the cutover"]);
+    }
+    let pair = items_on(Route { source: Engine::POSTGRES, target: Engine::Sqlite });
+    pair.catch_up();
+    pair.run("cutover", &[]).succeeds();
+    pair.source.sql(&postgres(1));
+    pair.once(&[]).exits(1).complains(&["items may have been written after the cutover"]);
 }

@@ -92,5 +92,27 @@ fn a_table_is_never_left_behind_unnoticed() {
     pair.catch_up();
     pair.source.sql("CREATE TABLE notes (id integer PRIMARY KEY);\nINSERT INTO notes VALUES (1);");
     pair.run("cutover", &[]).exits(2).complains(&["not replicated: notes", "--tables"]);
-    pair.run("cutover", &["--tables", "*"]).succeeds().prints(&["notes: equal, 1 row"]);
+    pair.run("cutover", &["--tables", "items"]).exits(1).complains(&["not replicated: notes", "--leave"]);
+    pair.source.sql("CREATE TABLE scratch (id integer PRIMARY KEY)");
+    let options = ["--tables", "items,notes", "--leave", "scr*"];
+    pair.run("cutover", &options)
+        .succeeds()
+        .prints(&["notes: equal, 1 row"])
+        .complains(&["not replicated: scratch"]);
+}
+
+#[test]
+fn a_number_that_is_drawn_during_the_cutover_refuses_it() {
+    let source = stocked(Engine::POSTGRES.database()).with("CREATE SEQUENCE invoices");
+    let pair = pair(source, Engine::POSTGRES.database());
+    let process = pair.follow();
+    // The way back's slot waits for this transaction.
+    let mut blocker = pair.target.session();
+    blocker.sql("BEGIN;\nSELECT txid_current();");
+    let command = pair.spawn("cutover", &["--reverse"]);
+    wait_until("the way back's capture", || pair.target.count("pg_publication") > 0);
+    pair.source.sql("SELECT nextval('invoices')");
+    blocker.sql("COMMIT");
+    command.finish().exits(1).complains(&["during the cutover", "invoices gave out a number"]);
+    process.stop();
 }

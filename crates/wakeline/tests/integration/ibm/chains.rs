@@ -176,3 +176,32 @@ fn each_form_is_read_through_odbc() {
         chain.assert_ends_equal(16);
     }
 }
+
+#[test]
+fn ccd_tables_are_verified_and_resynced_while_they_are_written() {
+    let mut chain = Chain::new([Engine::Sqlite, Engine::POSTGRES, Engine::Sqlite], "1001");
+    chain.source.sql("INSERT INTO items VALUES (100, 'at rest', 0)");
+    once(&chain.capture).succeeds();
+    let mut processes = [&chain.capture, &chain.apply].map(|wakeline| wakeline.spawn(&["run"]));
+    chain
+        .apply
+        .wait_for_status(&mut processes[1], "it to run", |it| it["subscribers"][0]["state"] == "running");
+    let mut under_load = |arguments: &[&str]| {
+        chain.churn(20);
+        let command = chain.apply.spawn(arguments);
+        chain.churn(20);
+        let outcome = command.finish();
+        if arguments.len() == 1 {
+            FORMS.iter().for_each(|(name, _)| {
+                chain.copy.sql(&format!("UPDATE {name} SET name = 'damaged' WHERE id = 100"))
+            });
+        }
+        outcome
+    };
+    under_load(&["verify"]).succeeds();
+    let differing = under_load(&["verify"]).exits(1).stdout;
+    assert_eq!(differing.matches("differs in 1 row").count(), FORMS.len(), "{differing}");
+    under_load(&["resync", "--all"]).succeeds();
+    processes.into_iter().for_each(|process| drop(process.stop()));
+    chain.assert_ends_equal(16);
+}

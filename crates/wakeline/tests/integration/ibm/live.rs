@@ -242,3 +242,29 @@ fn a_connection_string_that_fails_shows_no_password() {
         .complains(&["without its }"])
         .conceals("hunter2");
 }
+
+#[test]
+fn cd_tables_are_verified_and_resynced_under_load() {
+    with_hosted_capture("1001", |host| {
+        create_bank(host, false);
+        let (wakeline, copy, stops) = (Wakeline::new(PROGRAM), sqlite(), AtomicBool::new(false));
+        wakeline
+            .model(&[("copy", &copy.url), ("db2", &host.url)], &format!("capture = 'cd'\n{SUBSCRIPTION}"));
+        host.sql("INSERT INTO WLTEST.VAULTS VALUES (7, 0, 'at rest')");
+        std::thread::scope(|threads| {
+            let _application = Running(&stops);
+            threads.spawn(|| bank(host, &stops));
+            let process = follow_for_a_while(&wakeline, &copy);
+            wakeline.run(&["verify"]).succeeds();
+            copy.sql("UPDATE vaults SET remark = 'damaged' WHERE id = 7");
+            wakeline.run(&["verify"]).exits(1).prints(&["differs in 1 row", "id=7"]);
+            wakeline.run(&["resync", "vaults"]).succeeds().prints(&["repaired 1 row"]);
+            process.stop();
+            host.sql(&format!("DELETE FROM ASN.IBMSNAP_PRUNE_SET {OWN_ROWS}"));
+            once(&wakeline).exits(1).complains(&["resync --all"]);
+            wakeline.run(&["resync", "--all"]).succeeds();
+        });
+        once(&wakeline).succeeds();
+        assert_copied(host, &copy);
+    });
+}

@@ -155,3 +155,21 @@ fn a_change_is_noticed_even_if_the_state_folder_is_lost() {
         );
     }
 }
+
+#[test]
+fn a_key_column_that_swaps_its_name_or_leaves_the_key_and_allows_null() {
+    for target in [Engine::POSTGRES, Engine::MARIADB, Engine::Sqlite] {
+        let source = Engine::POSTGRES.database().with(
+            "CREATE TABLE t (a int PRIMARY KEY, b int, c int NOT NULL);\nINSERT INTO t VALUES (1, 5, 7), (2, 6, 8)",
+        );
+        let pair = copied(pair(source, target.database()));
+        for script in [
+            "ALTER TABLE t RENAME a TO x;\nALTER TABLE t RENAME b TO a;\nALTER TABLE t RENAME x TO b;
+             INSERT INTO t VALUES (3, 5, 9), (4, NULL, 10)",
+            "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (c);\nALTER TABLE t ALTER b DROP NOT NULL;
+             INSERT INTO t VALUES (NULL, 0, 11), (3, 0, 12)",
+        ] {
+            resyncs(&pair, script);
+        }
+    }
+}

@@ -98,3 +98,16 @@ fn kills_lose_and_double_nothing() {
     let expected = (1..=unloads).flat_map(|cents| vec![format!("{}.{:02}", cents / 100, cents % 100); 300]);
     assert_eq!(balances, expected.collect::<Vec<_>>());
 }
+
+#[test]
+fn verify_goes_by_the_last_unload_that_was_taken() {
+    let host = Host::new(Engine::Sqlite, &format!("{ACCOUNTS}{COPY}"));
+    host.once();
+    let half = accounts((1..=10).map(|id| (id, id as i32 * 100)));
+    host.send(&half[..105]);
+    host.run("verify").exits(1).prints(&["the newest unload cannot be read"]);
+    host.send(&half);
+    host.run("run --once").exits(1).complains(&["max_delete"]);
+    host.target.sql("DELETE FROM accounts WHERE ACCT_ID = 3");
+    host.run("verify").exits(1).prints(&["differs in 1 row and 10 pending rows", "missing: ACCT_ID=3"]);
+}

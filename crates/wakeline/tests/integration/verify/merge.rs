@@ -176,3 +176,74 @@ fn a_copy_in_ranges_that_was_killed_keeps_the_ranges_that_were_in() {
         "{kept} were kept"
     );
 }
+
+/// The target's account can switch off no foreign key.
+#[test]
+fn a_copy_of_tables_that_foreign_keys_tie_together_goes_on_where_it_was() {
+    const TABLES: &str = "CREATE TABLE a (id integer PRIMARY KEY, boss integer REFERENCES a);
+CREATE TABLE big (id integer PRIMARY KEY, a integer REFERENCES a, n integer, filler text);";
+    for is_parent_live in [false, true] {
+        let pair = pair(sqlite().with(TABLES), Engine::POSTGRES.plain_database().unwrap()().with(TABLES));
+        pair.source.sql(
+            "INSERT INTO a SELECT i, 3000 FROM {numbers} WHERE i <= 3000;
+             INSERT INTO big SELECT i, i, 0, hex(zeroblob(5000)) FROM {numbers} WHERE i <= 1900;
+             UPDATE big SET n = 'no number' WHERE id = 1850",
+        );
+        if is_parent_live {
+            pair.once(&["--tables", "a"]).succeeds();
+        }
+        pair.once(&[]).exits(1).complains(&["id=1850"]);
+        let kept = pair.target.count("big");
+        assert!((1000..1850).contains(&kept), "{kept} rows were kept");
+        pair.source.sql(
+            "INSERT INTO a VALUES (4000, 1); UPDATE big SET n = 1, a = 4000 WHERE id IN (7, 1850);
+             DELETE FROM big WHERE id = 8; DELETE FROM a WHERE id IN (7, 8)",
+        );
+        let expected: Vec<i64> = [7].into_iter().chain(kept + 1..=1900).collect();
+        assert_eq!(written_by(&pair.target, "big", || drop(pair.catch_up())), expected);
+    }
+}
+
+#[test]
+fn a_copy_goes_on_into_ccd_tables_and_through_a_map_that_depends_on_the_change() {
+    for (map, present) in [
+        ("kind = 'ccd'", "IBMSNAP_OPERATION = 'I'"),
+        ("kind = 'ccd'\ncondensed = true", "IBMSNAP_OPERATION <> 'D'"),
+        ("compute = { at = 'commit_time()' }\nwhere = \"operation() <> 'delete'\"", "true"),
+    ] {
+        let pair = pair(sqlite(), Engine::POSTGRES.database());
+        pair.source.sql(
+            "CREATE TABLE big (id integer PRIMARY KEY, n integer, filler text);
+             INSERT INTO big SELECT i, 0, hex(zeroblob(5000)) FROM {numbers} WHERE i <= 1900;
+             UPDATE big SET n = 'no number' WHERE id = 1850",
+        );
+        write_maps(&pair, "", &[&format!("from = 'big'\n{map}")]);
+        once(&pair).exits(1).complains(&["id=1850"]);
+        let (kept, is_ccd) = (pair.target.count("big"), map.contains("ccd"));
+        assert!((1000..1850).contains(&kept), "{kept} rows were kept");
+        assert!(!is_ccd || pair.target.count("ASN.IBMSNAP_REGISTER WHERE SYNCHPOINT IS NOT NULL") == 0);
+        pair.source.sql("UPDATE big SET n = 1 WHERE id IN (7, 1850); DELETE FROM big WHERE id = 8");
+        let written = written_by(&pair.target, "big", || drop(once(&pair).succeeds()));
+        let expected = [7].into_iter().chain(is_ccd.then_some(8)).chain(kept + 1..=1900);
+        assert_eq!(written, Vec::from_iter(expected));
+        let is_history = present.contains("'I'");
+        assert_eq!(pair.target.count(&format!("big WHERE {present}")), 1899 + i64::from(is_history));
+        assert_eq!(pair.target.count("big WHERE n = 1"), 2);
+    }
+}
+
+#[test]
+fn a_table_that_is_resynced_does_not_stop_those_that_foreign_keys_tie_to_it() {
+    const TABLES: &str = "CREATE TABLE a (id int PRIMARY KEY, n int);
+CREATE TABLE b (id int PRIMARY KEY, a int REFERENCES a, n int);
+INSERT INTO a VALUES (1, 0); INSERT INTO b VALUES (1, 1, 0);";
+    let pair = pair(Engine::POSTGRES.database().with(TABLES), Engine::POSTGRES.plain_database().unwrap()());
+    pair.catch_up();
+    for script in [
+        "ALTER TABLE a ALTER n TYPE bigint;\nINSERT INTO a VALUES (2, 0);\nINSERT INTO b VALUES (2, 2, 0)",
+        "ALTER TABLE b ALTER n TYPE bigint;\nDELETE FROM b WHERE id = 1;\nDELETE FROM a WHERE id = 1",
+    ] {
+        pair.source.sql(script);
+        pair.catch_up();
+    }
+}

@@ -33,7 +33,14 @@ pub struct Steps<'a> {
     ends: [&'a dyn Connector; 2],
     /// As the steps so far leave it.
     table: Table,
+    /// The columns that are to allow NULL once they have left the key.
+    loosened: Vec<String>,
+    /// Whether a column of the key has swapped its name with another.
+    has_swapped_key: bool,
 }
+
+/// Whether a column of the target has a value that is not among some cells.
+pub type HoldsValues<'a> = &'a mut dyn FnMut(&Column, &[Vec<u8>]) -> Result<bool>;
 
 /// A column that the target is to have.
 struct Strand<'a> {
@@ -53,12 +60,24 @@ impl<'a> Steps<'a> {
         passage: &Passage,
         (table, designed): (Table, &'a Table),
         ends: [&'a dyn Connector; 2],
+        holds_values: HoldsValues<'_>,
     ) -> Result<Self> {
         let is_history = mapped.projection.ccd.is_some();
         let list = Pending { table: mapped.name.clone(), is_history, ..Pending::default() };
         let retired = record.retired.clone();
-        let mut steps =
-            Self { list, retired, doubt: None, unlinks: false, record, mapped, designed, ends, table };
+        let mut steps = Self {
+            list,
+            retired,
+            doubt: None,
+            unlinks: false,
+            record,
+            mapped,
+            designed,
+            ends,
+            table,
+            loosened: Vec::new(),
+            has_swapped_key: false,
+        };
         steps.check_map(passage)?;
         if steps.table.name != *mapped.name {
             steps.push(Alteration::RenameFrom(steps.table.name.clone()));
@@ -67,6 +86,7 @@ impl<'a> Steps<'a> {
         steps.loosen_constraints(&strands);
         steps.retire(&strands);
         steps.rename(&mut strands);
+        strands.iter().try_for_each(|strand| steps.spare_own_column(strand, holds_values))?;
         strands.iter().for_each(|strand| steps.relabel(strand));
         if record.source.prerequisites != mapped.source.table.prerequisites
             && !designed.prerequisites.is_empty()
@@ -76,11 +96,12 @@ impl<'a> Steps<'a> {
         strands.iter().for_each(|strand| steps.shape(strand, &strands));
         steps.add_computed(&strands);
         steps.rekey(passage);
+        steps.loosen_old_key();
         steps.loosen_retired();
         let written: Vec<String> =
             designed.columns.iter().filter_map(|it| steps.on_target(&it.name)).collect();
-        steps.list.has_own_columns =
-            steps.table.columns.iter().any(|it| it.generated.is_none() && !written.contains(&it.name));
+        steps.list.has_own_columns = record.is_remade
+            || steps.table.columns.iter().any(|it| it.generated.is_none() && !written.contains(&it.name));
         Ok(steps)
     }
 
@@ -205,7 +226,7 @@ impl<'a> Steps<'a> {
     fn rekey(&mut self, passage: &Passage) {
         let earlier_places =
             self.mapped.source.layout.key.iter().map(|&at| passage.columns[at].as_ref().ok());
-        let is_same = earlier_places.eq(self.record.layout.key.iter().map(Some));
+        let is_same = earlier_places.eq(self.record.layout.key.iter().map(Some)) && !self.has_swapped_key;
         // A created table may get its key only after its copy.
         let comes_later =
             self.record.state == TableState::Copying && self.record.created && self.table.key.is_empty();
@@ -214,6 +235,13 @@ impl<'a> Steps<'a> {
             && !comes_later
         {
             self.push(Alteration::Rekey(key));
+        }
+    }
+
+    fn loosen_old_key(&mut self) {
+        for name in std::mem::take(&mut self.loosened) {
+            let column = self.table.column(&name).cloned().expect("no step drops a column of the key");
+            self.push(Alteration::Redefine(Column { nullable: true, ..column }));
         }
     }
 

@@ -35,6 +35,8 @@ impl Steps<'_> {
             if is_used(strands, &strands[at].name) {
                 // Names that go round in a circle would look, once passed on, as if they had not been.
                 self.doubt = Some("columns have swapped their names".into());
+                self.has_swapped_key = due.iter().any(|&at| self.designed.key.contains(&strands[at].name))
+                    || due.iter().any(|&at| self.table.key.contains(&strands[at].name));
                 let unknown: &'static Column = &UNKNOWN;
                 due.into_iter()
                     .for_each(|at| strands[at].earlier = Some((unknown, strands[at].name.clone())));

@@ -3,9 +3,9 @@
 use wakeline_core::contract::{Alteration, Codec};
 use wakeline_core::loss::possible_losses;
 use wakeline_core::upgrade::Fill;
-use wakeline_core::{Column, Value};
+use wakeline_core::{Column, Result, Value};
 
-use super::{Steps, Strand};
+use super::{HoldsValues, Steps, Strand};
 use crate::subscription::mapping::Mapped;
 
 impl Steps<'_> {
@@ -32,14 +32,17 @@ impl Steps<'_> {
             }
             return;
         }
-        let nullable = column.nullable || designed.nullable && !earlier.nullable;
+        let (is_key, loosens) =
+            (self.table.key.contains(&column.name), designed.nullable && !earlier.nullable);
+        let nullable = column.nullable || loosens && !is_key;
+        self.loosened.extend((loosens && is_key).then(|| column.name.clone()));
         let [from, to] = self.ends;
         let is_wakelines = self.record.created || column.native == earlier.native;
         if !is_retyped || !is_wakelines && possible_losses([(source, &column)], from, to).is_empty() {
             return self.push(Alteration::Redefine(Column { nullable, ..column }));
         }
-        let is_key = self.table.key.contains(&column.name);
-        if self.list.is_history && !is_key && !possible_losses([(&column, designed)], to, to).is_empty() {
+        let keeps_values = self.list.is_history || self.record.is_remade;
+        if keeps_values && !is_key && !possible_losses([(&column, designed)], to, to).is_empty() {
             self.set_aside(column.name);
             return self.add(designed, None);
         }
@@ -54,6 +57,29 @@ impl Steps<'_> {
             self.push(Alteration::Unlink(column.name));
         }
         self.push(Alteration::Redefine(wanted));
+    }
+
+    /// A new column takes over one of the target's own only if that holds nothing but NULL and defaults,
+    /// as when it was added there first. Any other steps aside.
+    pub(super) fn spare_own_column(
+        &mut self,
+        strand: &Strand<'_>,
+        holds_values: HoldsValues<'_>,
+    ) -> Result<()> {
+        let name =
+            self.on_target(&strand.name).filter(|it| strand.earlier.is_none() && !self.retired.contains(it));
+        let Some(column) = name.and_then(|name| self.table.column(&name)).filter(|it| it.generated.is_none())
+        else {
+            return Ok(());
+        };
+        let default =
+            column.default.as_ref().and_then(|it| encode(self.ends[1].codec(), column, it.value.constant()?));
+        let fill = strand.fill.as_ref().and_then(|fill| self.convert(fill, strand.source, column));
+        let cell = |fill| if let Fill::Cell(cell) = fill { Some(cell) } else { None };
+        if holds_values(column, &Vec::from_iter(default.into_iter().chain(fill).filter_map(cell)))? {
+            self.set_aside(column.name.clone());
+        }
+        Ok(())
     }
 
     /// The fill as a cell of the target's, if it fits.

@@ -1,7 +1,8 @@
 //! A subscription after its cutover, or before its turn: it writes no row and follows no DDL.
 //!
 //! It goes on reading the change log, so that the source can forget, and so that a write which
-//! reaches the old side too late does not go unnoticed. It stays in front of the first such write.
+//! reaches the old side too late does not go unnoticed, logged or [not](super::unlogged). It stays in front
+//! of the first such write.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use super::limit::Limit;
 use super::look::scan;
 use super::mark::{Opposite, Stage};
 use super::refuse;
+use super::unlogged::Lookout;
 use crate::capture::Link;
 use crate::catalog::Catalog;
 use crate::status::FlowState;
@@ -23,7 +25,7 @@ use crate::subscription::ledger::Ledger;
 const STORE_INTERVAL: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 
-/// Stands by if the ledger says so, and then returns true at the end of a run that is meant to end.
+/// Lies dormant if the ledger says so, and then returns true at the end of a run that is meant to end.
 pub fn divert(
     subscription: &Subscription<'_>,
     link: &Link<'_>,
@@ -33,7 +35,7 @@ pub fn divert(
     let shared = &subscription.desk().cutover;
     let is_undisturbed = !shared.under_way.is_locked();
     *shared.passed.lock() = None;
-    if !subscription.stands_by(&ledger.cutover)? {
+    if !subscription.is_dormant(&ledger.cutover)? {
         ledger.cutover.stage = Stage::Running;
         if is_undisturbed && subscription.tidy_up(&ledger.cutover) {
             ledger.cutover.opposite = None;
@@ -103,7 +105,7 @@ fn pass_over(
     let (mut tables, log, mut stored_at) = (source_tables(ledger), link.log(), Instant::now());
     let has_turned = ledger.cutover.has_turned();
     let own = ledger.cutover.opposite.as_ref().filter(|_| has_turned).map(|it| it.capture.clone());
-    let mut stored = None;
+    let (mut stored, mut lookout) = (None, Lookout::default());
     loop {
         let place = ledger.place.as_ref().filter(|place| {
             place.history == log.origin().history && place.checkpoint.position.offset >= log.start().offset
@@ -120,6 +122,12 @@ fn pass_over(
         if add_later_names(&mut tables, ledger, link) {
             continue;
         }
+        let unlogged = lookout.look(subscription, link, ledger, scanned.interrupted)?;
+        let lacking =
+            |table| format!("table {table} was written after the cutover, and the new side lacks that");
+        if let Some(cause) = unlogged {
+            return Ok(Some(scanned.written.map_or(cause, lacking)));
+        }
         let place = ledger.place.as_mut().expect("it was just seen");
         scanned.passed.into_iter().for_each(|passed| place.checkpoint = passed);
         link.report(&place.checkpoint);
@@ -131,9 +139,7 @@ fn pass_over(
             (stored, stored_at) = (Some(offset), Instant::now());
         }
         if let Some(table) = scanned.written {
-            return Ok(Some(format!(
-                "table {table} was written after the cutover, and the new side lacks that"
-            )));
+            return Ok(Some(lacking(table)));
         }
         *subscription.desk().cutover.passed.lock() = Some(Ok(offset));
         if link.is_done(offset) {
@@ -179,7 +185,7 @@ impl Subscription<'_> {
     /// Lets a subscription that was cut over deliver again. Returns whether it was.
     pub fn undo_cutover(&self, running: bool, cancel: &Stop) -> Result<bool> {
         let mark = self.mark()?;
-        if !self.stands_by(&mark)? {
+        if !self.is_dormant(&mark)? {
             return Ok(false);
         } else if mark.has_turned() {
             let (name, opposite) = (self.name, self.opposite_name());
