@@ -101,6 +101,8 @@ enum Benchmark {
     PostgresToMysql,
     /// The backlog of oltp through a filter and a computed column, beside no map
     Mapping,
+    /// The backlog of oltp among 1,000 tables with a console's requests, beside no --listen
+    Console,
     /// The backlogs of oltp and bulk two-way, beside one-way and pglogical, on PostgreSQL 15
     TwoWay,
     /// pgbench with shadow tables, beside without
@@ -149,6 +151,7 @@ impl Benchmark {
                 backlog(Workload::bulk(scale).without_second_index(), mariadb_followers, 1.0)
             }
             Self::Mapping => backlog(Workload::oltp(scale), mapping_followers, 0.8),
+            Self::Console => backlog(Workload::oltp(scale), contender::console::followers, 0.98),
             Self::TwoWay => two_way::apply(options, report),
             Self::TwoWayTriggers => two_way::triggers(options, postgres, report),
             Self::Condense | Self::Cutover | Self::Memory | Self::Unloads if only == Some(Side::Peer) => {

@@ -3,6 +3,7 @@
 //! Nothing here uses product code: rows are written and read through the databases' own drivers,
 //! and Wakeline is only ever run as a program. Helpers panic on failure, as tests want them to.
 
+mod api;
 mod compare;
 pub mod conformance;
 mod database;
@@ -23,6 +24,7 @@ mod wakeline;
 mod watchdog;
 mod workload;
 
+pub use api::{Api, Reply};
 pub use compare::{assert_equal, difference};
 pub use database::{Cell, Database, Row, Session, SqlError};
 pub use engine::{Engine, Route};

@@ -1,6 +1,7 @@
 //! Who is measured. A new peer is one file here and one line in a list below.
 
 mod ccd;
+pub mod console;
 mod dump;
 pub mod pglogical;
 mod replica;

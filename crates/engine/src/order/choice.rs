@@ -32,12 +32,18 @@ impl Choice {
         self.only.is_empty() || self.only.iter().any(|name| name == subscriber)
     }
 
-    /// One for each of its tables.
-    pub(crate) fn patterns(&self) -> Vec<WildMatch> {
-        self.tables
-            .iter()
-            .map(|wish| WildMatch::new_case_insensitive(&wish.trim().replace('"', "")))
-            .collect()
+    /// The tables that `wish` stands for. A table's very name means that table, though it may read as a pattern too.
+    pub(crate) fn meant<'a, T>(
+        wish: &str,
+        tables: &'a [T],
+        spellings: impl Fn(&T) -> &[String],
+    ) -> Vec<&'a T> {
+        let those = |fits: &dyn Fn(&String) -> bool| {
+            Vec::from_iter(tables.iter().filter(|table| spellings(table).iter().any(fits)))
+        };
+        let (named, pattern) =
+            (those(&|name| name == wish), WildMatch::new_case_insensitive(&wish.trim().replace('"', "")));
+        if named.is_empty() { those(&|name| pattern.matches(name)) } else { named }
     }
 }
 
@@ -73,39 +79,40 @@ impl Project {
     }
 
     fn find_tables<'a>(&self, chosen: Vec<Subscription<'a>>, choice: &Choice) -> Result<Vec<Share<'a>>> {
-        let mut patterns: Vec<_> = choice.patterns().into_iter().map(|pattern| (pattern, false)).collect();
-        let (mut shares, mut known) = (Vec::new(), BTreeSet::new());
+        // Each table's spellings; for a subscription's, also its number and the name on its target.
+        let mut candidates = Vec::new();
         for publication in self.chosen_publications(choice) {
-            for spellings in publication.spellings()? {
-                patterns.iter_mut().for_each(|it| it.1 |= spellings.iter().any(|name| it.0.matches(name)));
-                known.insert(spellings[0].clone());
-            }
+            candidates
+                .extend(publication.spellings()?.into_iter().map(|spellings| (spellings.to_vec(), None)));
         }
-        for subscription in chosen {
+        for (at, subscription) in chosen.iter().enumerate() {
             let selection = self.survey(&subscription.spec.source)?.selection_at_rest(subscription.name);
-            let (target, mut tables) = (subscription.open_target()?, BTreeSet::new());
+            let target = subscription.open_target()?;
             for (source, name) in subscription.pairs(&selection, target.identity()) {
                 let source = &source.captured.table.name;
-                let short = source.relative_to(&selection.identity.default_schema);
-                let spellings = [
-                    &short,
-                    &source.to_string(),
-                    &name.relative_to(&target.identity().default_schema),
-                    &name.to_string(),
+                let spellings = vec![
+                    source.relative_to(&selection.identity.default_schema),
+                    source.to_string(),
+                    name.relative_to(&target.identity().default_schema),
+                    name.to_string(),
                 ];
-                for (pattern, is_matched) in &mut patterns {
-                    if spellings.iter().any(|spelling| pattern.matches(spelling)) {
-                        (*is_matched, _) = (true, tables.insert(name.to_string()));
-                    }
-                }
-                known.insert(short);
+                candidates.push((spellings, Some((at, name.to_string()))));
             }
-            shares.extend((!tables.is_empty()).then_some((subscription, Some(tables))));
         }
-        match choice.tables.iter().zip(patterns).find(|(_, (_, is_matched))| !is_matched) {
-            Some((wish, _)) => Err(unknown("replicated table", wish, known.iter().map(String::as_str))),
-            None => Ok(shares),
+        let mut tables = vec![BTreeSet::new(); chosen.len()];
+        for wish in &choice.tables {
+            let meant = Choice::meant(wish, &candidates, |(spellings, _)| spellings);
+            if meant.is_empty() {
+                let known =
+                    BTreeSet::from_iter(candidates.iter().map(|(spellings, _)| spellings[0].as_str()));
+                return Err(unknown("replicated table", wish, known.iter().copied()));
+            }
+            for (at, name) in meant.into_iter().filter_map(|(_, place)| place.clone()) {
+                tables[at].insert(name);
+            }
         }
+        let shares = chosen.into_iter().zip(tables).filter(|(_, tables)| !tables.is_empty());
+        Ok(shares.map(|(subscription, tables)| (subscription, Some(tables))).collect())
     }
 
     /// For a model that was made from two URLs and is about to run: gives its subscription the tables

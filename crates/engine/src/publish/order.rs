@@ -71,15 +71,14 @@ impl Project {
     }
 
     pub(crate) fn published_shares(&self, choice: &Choice) -> Result<Vec<Share<'_>>> {
-        let (patterns, mut shares) = (choice.patterns(), Vec::new());
+        let mut shares = Vec::new();
         for publication in self.chosen_publications(choice) {
-            let is_named = |spellings: &[String; 5]| {
-                spellings.iter().any(|name| patterns.iter().any(|it| it.matches(name)))
-            };
             let named = || {
-                Ok(publication.spellings()?.into_iter().filter(is_named).map(|[.., topic]| topic).collect())
+                let tables = publication.spellings()?;
+                let meant = choice.tables.iter().flat_map(|wish| Choice::meant(wish, &tables, |it| it));
+                Ok(meant.map(|[.., topic]| topic.clone()).collect())
             };
-            let topics: Option<Result<BTreeSet<_>>> = (!patterns.is_empty()).then(named);
+            let topics: Option<Result<BTreeSet<_>>> = (!choice.tables.is_empty()).then(named);
             shares.push((publication, topics.transpose()?));
         }
         shares.retain(|(_, topics)| topics.as_ref().is_none_or(|topics| !topics.is_empty()));

@@ -11,6 +11,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
+use axum_server::ConnectionShutdown;
 
 use super::failure::Refusal;
 use super::{TOKEN_VARIABLE, is_loopback, random_word};
@@ -46,7 +47,11 @@ enum Area {
 
 pub async fn guard(State(rules): State<Arc<Rules>>, request: Request, next: Next) -> Response {
     let mut response = match rules.intercept(&request) {
-        Some(response) => response,
+        Some(response) => {
+            // Whoever was refused must not keep one of the few connections.
+            request.extensions().get().inspect(|it: &&ConnectionShutdown| it.graceful_shutdown());
+            ([(header::CONNECTION, "close")], response).into_response()
+        }
         None => next.run(request).await,
     };
     for (name, value) in HEADERS {
@@ -157,4 +162,27 @@ fn sign_in_page() -> Response {
     let policy = POLICY.replacen("'self'", &format!("'nonce-{nonce}'"), 2);
     let page = Html(include_str!("sign_in.html").replace("NONCE", &nonce));
     (StatusCode::UNAUTHORIZED, [(header::CONTENT_SECURITY_POLICY, policy)], page).into_response()
+}
+
+#[test]
+fn off_loopback_everything_needs_the_token_and_the_cookie_opens_only_pages() {
+    let rules =
+        Rules { token: "the-token".into(), pass: "the-pass".into(), is_loopback: false, has_tls: true };
+    let ask = |method, path: &str, (name, value): (&str, &str)| {
+        let request = Request::builder().method(method).uri(path).header("host", "db.example:7878");
+        rules.intercept(&request.header(name, value).body(().into()).unwrap())
+    };
+    let token = ("authorization", "Bearer the-token");
+    let session = ask("POST", SESSION, token).unwrap();
+    let cookie = session.headers()[header::SET_COOKIE].to_str().unwrap().split(';').next().unwrap();
+    assert!(!cookie.contains("the-token"));
+    for path in ["/", "/console/main.js", "/metrics", "/healthz", "/readyz", "/api/v1/summary"] {
+        let status = |header| ask("GET", path, header).map(|refusal| refusal.status().as_u16());
+        let is_page = path == "/" || path.starts_with("/console");
+        assert_eq!(status(token), None);
+        assert_eq!(status(("cookie", cookie)), (!is_page).then_some(401), "{path}");
+        assert_eq!(status(("cookie", &cookie[..cookie.len() - 1])), Some(401));
+        assert_eq!(status(("origin", "https://db.example:7878")), Some(401));
+        assert_eq!(status(("origin", "https://db.example")), Some(403));
+    }
 }

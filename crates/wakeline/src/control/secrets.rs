@@ -21,26 +21,36 @@ const SHORTEST_SECRET_WORD: usize = 3;
 pub fn without_secrets(text: &str, model: &Model) -> (String, Vec<String>) {
     let document = DeValue::Table(DeTable::parse(text).expect("the model was loaded from it").into_inner());
     let (mut edits, mut variables) = (Vec::new(), Vec::new());
-    for name in model.servers.keys() {
+    for (name, server) in &model.servers {
         let url =
             document.get("server").and_then(|all| all.get_ref().get(name.as_str())?.get_ref().get("url"));
         let Some((span, url)) = url.and_then(|url| Some((url.span(), url.get_ref().as_str()?))) else {
             continue;
         };
-        let new_variable = || {
+        let mut new_variable = |what: &str| {
             let is_free = |it: &String| !variables.contains(it) && !text.contains(&format!("${{{it}}}"));
             let name = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let name = if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name };
-            let numbered = (2..).map(|number| format!("{name}_PASSWORD_{number}"));
+            let numbered = (2..).map(|number| format!("{name}_{what}_{number}"));
             let variable =
-                [format!("{name}_PASSWORD")].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+                [format!("{name}_{what}")].into_iter().chain(numbered).find(is_free).unwrap_or_default();
             variables.push(variable.clone());
             variable
         };
-        edits.extend(hidden(url, new_variable).map(|url| (span, toml::Value::from(url).to_string())));
+        let mut shown = hidden(url, || new_variable("PASSWORD"));
+        // Variables may stand for the very parts by which a password is found.
+        if !words(&without_variables(shown.as_deref().unwrap_or(url))).is_disjoint(&secret_words(&server.url))
+        {
+            shown = Some(format!("${{{}}}", new_variable("URL")));
+        }
+        edits.extend(shown.map(|url| (span, toml::Value::from(url).to_string())));
     }
-    let secrets: BTreeSet<String> =
-        model.servers.values().flat_map(|server| secret_words(&server.url)).collect();
+    let secrets: BTreeSet<String> = model
+        .servers
+        .values()
+        .flat_map(|server| secret_words(&server.url))
+        .filter(|word| word.len() >= SHORTEST_SECRET_WORD)
+        .collect();
     let telling =
         comments(text, &document).into_iter().filter(|span| may_tell(&text[span.clone()], &secrets));
     edits.extend(telling.map(|span| (span, LEFT_OUT.into())));
@@ -71,13 +81,21 @@ fn hidden(url: &str, mut new_variable: impl FnMut() -> String) -> Option<String>
     Some(variables.iter().fold(marked.clone(), |url, variable| url.replacen(MARK, variable, 1)))
 }
 
-fn secret_words(url: &str) -> Vec<String> {
-    let words = |text: &str| -> BTreeSet<String> {
-        let text = percent_decode_str(text).decode_utf8_lossy().to_lowercase();
-        let words = text.split(|c: char| !c.is_alphanumeric());
-        words.filter(|word| word.len() >= SHORTEST_SECRET_WORD).map(String::from).collect()
-    };
-    words(url).difference(&words(&marked(url))).cloned().collect()
+fn without_variables(url: &str) -> String {
+    let mut parts = url.split("${");
+    let first = parts.next().into_iter();
+    Vec::from_iter(first.chain(parts.map(|part| part.split_once('}').map_or(part, |(_, after)| after))))
+        .join(" ")
+}
+
+fn words(text: &str) -> BTreeSet<String> {
+    let text = percent_decode_str(text).decode_utf8_lossy().to_lowercase();
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(String::from).collect()
+}
+
+/// Those that only its secrets have.
+fn secret_words(url: &str) -> BTreeSet<String> {
+    &words(url) - &words(&marked(url))
 }
 
 /// As a URL that was commented out may.
@@ -127,7 +145,8 @@ mod tests {
     use super::*;
 
     fn shown(text: &str) -> (String, Vec<String>) {
-        without_secrets(text, &Model::parse(text, Path::new("m"), &|_| Some("from-env".into())).unwrap())
+        let variable = |name: &str| Some(if name == "BASE" { "odbc:DSN=x" } else { "from-env" }.into());
+        without_secrets(text, &Model::parse(text, Path::new("m"), &variable).unwrap())
     }
 
     #[test]
@@ -135,8 +154,12 @@ mod tests {
         for (written, expected) in [
             ("postgres://app:${P}@${HOST}/shop", "postgres://app:${P}@${HOST}/shop"),
             ("postgres://app@db/shop?password=${P}&port=5", "postgres://app@db/shop?password=${P}&port=5"),
-            ("odbc:DSN=x;PWD={${P}}", "odbc:DSN=x;PWD=${P}"),
+            ("odbc:DSN=x;PWD={${P}}", "odbc:DSN=x;PWD={${P}}"),
+            ("odbc:DSN=x; PWD=${P};", "odbc:DSN=x;PWD=${P}"),
+            ("odbc:UID={${U}};PWD=hunter2", "${A_B_URL}"),
             ("${URL}", "${URL}"),
+            ("${BASE};PWD=${P}", "${BASE};PWD=${P}"),
+            ("${BASE};PWD={hunter2}", "${A_B_URL}"),
             ("sqlite://a.db", "sqlite://a.db"),
             ("postgres://app:hunter2@db/shop", "postgres://app:${A_B_PASSWORD}@db/shop"),
             ("mysql://app:hunter2${P}@db/shop", "mysql://app:${A_B_PASSWORD}@db/shop"),
@@ -148,7 +171,7 @@ mod tests {
             let model = |url| format!("\u{feff}[server.a-b]\r\nurl = \"{url}\" # the shop\r\n");
             let (text, variables) = shown(&model(written));
             assert_eq!(text, model(expected));
-            assert_eq!(variables.len(), expected.matches("A_B_PASSWORD").count());
+            assert_eq!(variables.len(), expected.matches("A_B_").count());
         }
     }
 

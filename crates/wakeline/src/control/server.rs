@@ -1,21 +1,47 @@
 //! Serving the routes, on a thread of their own.
 
 use std::fs::{DirBuilder, Permissions};
+use std::future::{Ready, ready};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use axum::Router;
 use axum::middleware::from_fn_with_state;
+use axum::{Extension, Router};
+use axum_server::accept::Accept;
+use axum_server::tls_rustls::RustlsAcceptor;
+use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use wakeline_core::{Error, ErrorKind, Result};
 
 use super::guard::guard;
 use super::routes::routes;
 use super::{GRACE, Hub, Remote, SOCKET_FOLDER, runtime, socket_path};
+
+const MOST_CONNECTIONS: usize = 256;
+/// How long a new connection may stay silent.
+const FIRST_REQUEST: Duration = Duration::from_secs(10);
+
+/// Turns connections away before they take the file descriptors that the flows need.
+#[derive(Clone)]
+struct Door(Arc<Semaphore>);
+
+impl Accept<TcpStream, Router> for Door {
+    type Stream = TcpStream;
+    type Service = Router;
+    type Future = Ready<io::Result<(TcpStream, Router)>>;
+
+    fn accept(&self, stream: TcpStream, routes: Router) -> Self::Future {
+        let Ok(ticket) = self.0.clone().try_acquire_owned().map(Arc::new) else {
+            return ready(Err(io::Error::other("too many connections")));
+        };
+        ready(stream.set_nodelay(true).map(|()| (stream, routes.layer(Extension(ticket)))))
+    }
+}
 
 /// Serves until it is dropped.
 pub struct Server(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
@@ -28,11 +54,12 @@ impl Server {
     pub fn on_network(hub: &Arc<Hub>, Remote { listener, tls, rules }: Remote) -> Result<Self> {
         let guarded = routes(hub, pages()).layer(from_fn_with_state(Arc::new(rules), guard));
         let (service, handle) = (guarded.into_make_service(), axum_server::Handle::new());
-        let ending = handle.clone();
+        let (ending, door) = (handle.clone(), Door(Arc::new(Semaphore::new(MOST_CONNECTIONS))));
         let serve = async move {
+            let server = axum_server::from_tcp(listener)?.handle(handle).first_request_timeout(FIRST_REQUEST);
             match tls {
-                Some(tls) => axum_server::from_tcp_rustls(listener, tls)?.handle(handle).serve(service).await,
-                None => axum_server::from_tcp(listener)?.handle(handle).serve(service).await,
+                Some(tls) => server.acceptor(RustlsAcceptor::new(tls).acceptor(door)).serve(service).await,
+                None => server.acceptor(door).serve(service).await,
             }
         };
         Ok(Self::start(runtime()?, serve, move || ending.graceful_shutdown(None)))

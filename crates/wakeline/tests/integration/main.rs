@@ -1,6 +1,7 @@
 //! Wakeline from the outside: the program, real servers, and nothing else.
 
 mod accounts;
+mod api;
 mod backlog;
 mod cascades;
 mod ccd;

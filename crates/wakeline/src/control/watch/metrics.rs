@@ -30,7 +30,8 @@ const OF_BOTH: [Figure<Flow>; 2] = [
     ("error", Gauge, "1 while it shows an error.", |it| f64::from(it.error.is_some())),
 ];
 
-const OF_SOURCES: [Figure<Source>; 4] = [
+const OF_SOURCES: [Figure<Source>; 5] = [
+    ("has_standby", Gauge, "1 if another process waits to take over.", |it| f64::from(it.standby.is_some())),
     ("held_bytes", Gauge, "What the source keeps for Wakeline.", |it| it.source_bytes as f64),
     ("log_bytes", Gauge, "The size of the source's change log.", |it| it.log_bytes as f64),
     ("beyond_budget", Gauge, "1 if only the change log has changes that are needed.", |it| {
@@ -42,7 +43,7 @@ const OF_SOURCES: [Figure<Source>; 4] = [
 const OF_FLOWS: [Figure<Subscriber>; 7] = [
     ("lag_bytes", Gauge, "What the change log holds that is not delivered.", |it| it.lag_bytes as f64),
     ("changes", Counter, "Changes delivered.", |it| it.counts.changes as f64),
-    ("copied_rows", Counter, "Rows of finished copies.", |it| it.counts.rows_copied as f64),
+    ("copied_rows", Gauge, "The rows of the tables' latest copies, so far.", |it| it.rows_copied as f64),
     ("collisions", Counter, "Collisions of two-way writes.", |it| it.collisions as f64),
     ("drift", Counter, "Changes that found the target other than the source had been.", |it| {
         it.counts.drift as f64

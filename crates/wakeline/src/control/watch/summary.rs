@@ -53,6 +53,8 @@ pub struct Source {
     pub log_bytes: u64,
     pub source_bytes: u64,
     pub beyond_budget: bool,
+    leader: Option<String>,
+    pub standby: Option<String>,
     #[serde(skip)]
     pub errors: u64,
 }
@@ -72,6 +74,8 @@ pub struct Subscriber {
     pub collisions: u64,
     pub quarantined: u64,
     pub copy: Option<CopyProgress>,
+    #[serde(skip)]
+    pub rows_copied: u64,
     /// Of this run. They never fall, as the sums over the tables may.
     #[serde(skip)]
     pub counts: Counts,
@@ -155,8 +159,17 @@ impl From<&FlowStatus> for Flow {
 
 impl From<&SourceStatus> for Source {
     fn from(status: &SourceStatus) -> Self {
-        let SourceStatus { log_bytes, source_bytes, beyond_budget, errors, .. } = *status;
-        Self { flow: Flow::from(&status.flow), log_bytes, source_bytes, beyond_budget, errors }
+        let SourceStatus { log_bytes, source_bytes, beyond_budget, errors, leader, standby, .. } =
+            status.clone();
+        Self {
+            flow: Flow::from(&status.flow),
+            log_bytes,
+            source_bytes,
+            beyond_budget,
+            leader,
+            standby,
+            errors,
+        }
     }
 }
 
@@ -165,9 +178,9 @@ impl Subscriber {
         let (name, tables) = (&own.flow.name, &own.tables);
         let sum = |figure: fn(&TableStatus) -> u64| tables.iter().map(figure).sum::<u64>();
         let count = |state| tables.iter().filter(|table| table.state == state).count();
+        let rows_copied = sum(|it| it.rows_copied);
         let copy = own.is_copying().then(|| {
-            let (rows_copied, rows_estimated) =
-                (sum(|it| it.rows_copied), tables.iter().map(rows_in_the_end).sum());
+            let rows_estimated = tables.iter().map(rows_in_the_end).sum();
             CopyProgress {
                 rows_copied,
                 rows_estimated,
@@ -194,6 +207,7 @@ impl Subscriber {
             collisions: sum(|it| it.collisions),
             quarantined: sum(|it| it.quarantined),
             copy,
+            rows_copied,
             counts: status
                 .runs
                 .iter()
