@@ -197,3 +197,38 @@ fn the_way_back_of_a_cutover_is_taken_over_too() {
     second.process().wait_equal(&new, &old);
     second.shows("cutover", &["reporting"]);
 }
+
+#[test]
+fn a_leader_that_has_lost_only_its_source_leaves_the_targets_alone() {
+    let (server, kafka) = (shared_server(), Kafka::start());
+    let (shop, reports, proxy) = (stocked(server.database()), server.database(), Proxy::to(server.port()));
+    let rest =
+        format!("{REPORTING}[subscription.feed]\nsource = 'shop'\ntarget = 'events'\ntables = ['items']");
+    let (events, far) = (format!("{}/{}", kafka.url(), shop.name), proxy.url(&shop.url));
+    let servers = |shop| [("shop", shop), ("reports", &*reports.url), ("events", &*events)];
+    let [mut first, mut second] = Machine::pair(&servers(&far), &rest);
+    second.wakeline.model(&servers(&shop.url), &rest);
+    first.start(&[]).shows("running", &["reporting", "feed"]);
+    second.start(&[]);
+    first.wait_for("its standby", |status| status["sources"][0]["standby"].is_string());
+    proxy.go_down();
+    add_items(&shop, 5);
+    second.process().wait_equal(&shop, &reports);
+    first.wait_for("it to hold back", |status| {
+        entry(&status["subscribers"], "name", "feed")["error"].to_string().contains("may have taken over")
+    });
+    proxy.come_up();
+    first.shows("standby", &["shop", "reporting", "feed"]);
+    add_items(&shop, 5);
+    second.process().wait_equal(&shop, &reports);
+    let ids = || {
+        let messages = kafka.read(&format!("{}.public.items", shop.name));
+        let mut ids =
+            Vec::from_iter(messages.iter().map(|it| it.key_json()["payload"]["id"].as_i64().unwrap()));
+        ids.sort();
+        ids
+    };
+    second.process().wait_until("the events", || ids().len() >= 32);
+    // The first row is copied, and updated twice.
+    assert_eq!(ids(), Vec::from_iter([1, 1].into_iter().chain(1..=30)));
+}
