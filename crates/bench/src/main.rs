@@ -6,6 +6,7 @@ mod contender;
 mod cutover;
 mod latency;
 mod memory;
+mod publish;
 mod report;
 mod rig;
 mod routes;
@@ -89,6 +90,8 @@ enum Benchmark {
     TailTpcb,
     /// The backlog of bulk as JSON, beside Debezium
     TailBulk,
+    /// The backlogs of tpcb and bulk into Kafka, beside tail and a bare producer
+    Publish,
     /// The backlog of oltp from MariaDB to MariaDB, beside its own replica
     MariadbOltp,
     /// The same with the backlog of bulk, without the second index
@@ -193,6 +196,7 @@ impl Benchmark {
             }
             Self::TailTpcb => report.tails(&name, 5.0, &tail(Workload::tpcb(scale))),
             Self::TailBulk => report.tails(&name, 5.0, &tail(Workload::bulk(scale))),
+            Self::Publish => publish::measure(&rig, report),
             Self::TailMysql => report.tails(&name, 10.0, &tail(Workload::bulk(scale))),
             Self::MysqlToPostgres | Self::PostgresToMysql => {
                 let (source, target) =

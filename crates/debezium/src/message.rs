@@ -16,7 +16,7 @@ const ROOM: usize = 16 << 10;
 pub struct Form {
     /// Whether keys and values have a schema block, and so hold nothing that their types cannot.
     pub schemas: bool,
-    /// Whether decimals are Kafka Connect's rather than strings. Only with `schemas`.
+    /// Whether decimals are Kafka Connect's rather than strings. That too binds each column to one type.
     pub precise: bool,
 }
 

@@ -43,12 +43,13 @@ impl TableEncoder {
     }
 
     pub(crate) fn in_form(name: &TableName, layout: &Layout, codec: &'static dyn Codec, form: Form) -> Self {
+        let is_typed = form.schemas || form.precise;
         let field = |(at, column): (usize, &Column)| {
             let encoding =
-                if form.schemas { Encoding::typed(column, form.precise) } else { Encoding::of(column) };
+                if is_typed { Encoding::typed(column, form.precise) } else { Encoding::of(column) };
             let (mut label, mut placeholder) = (Vec::new(), Vec::new());
             label.raw(if at == 0 { "" } else { "," }).string(&column.name).raw(":");
-            if form.schemas && !encoding.holds_placeholder() {
+            if is_typed && !encoding.holds_placeholder() {
                 placeholder.raw("null");
             } else {
                 encoding.write_placeholder(&mut placeholder);
@@ -65,7 +66,7 @@ impl TableEncoder {
             layout: layout.clone(),
             source,
             warnings: Vec::new(),
-            is_typed: form.schemas,
+            is_typed,
             misfits: Vec::new(),
         }
     }
@@ -113,8 +114,8 @@ impl TableEncoder {
         }
         out.close(b'}');
         self.misfits.first().map_or(Ok(()), |&(at, _)| {
-            Err(self.locate("the key's type in the schema block cannot hold this value".into(), at, row).with_fix(
-                "publish with schemas = false; or correct it on the source, and run `wakeline resync` for the table",
+            Err(self.locate("the key's type in Kafka Connect cannot hold this value".into(), at, row).with_fix(
+                "publish without schemas and precise decimals; or correct it on the source, and run `wakeline resync` for the table",
             ))
         })
     }

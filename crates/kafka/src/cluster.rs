@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rdkafka::Message;
 use rdkafka::admin::{self, AdminClient, AdminOptions, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::Headers;
 use rdkafka::metadata::Metadata;
-use rdkafka::{Message, Offset, TopicPartitionList};
 use wakeline_core::contract::{Cluster, Compression, Content, NewTopic, Producer, TopicState};
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
@@ -27,7 +27,7 @@ pub struct Connection {
     pub address: Address,
     pub stop: Stop,
     /// In no group: it only asks.
-    client: Arc<BaseConsumer<Witness>>,
+    pub client: Arc<BaseConsumer<Witness>>,
     id: String,
     brokers: Vec<i32>,
 }
@@ -42,7 +42,7 @@ impl Connection {
         Ok(connection)
     }
 
-    fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
+    pub fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
         let listen = || while self.client.poll(Duration::from_millis(1)).is_some() {};
         ask((self.client.context(), &self.stop), listen, request)
     }
@@ -50,33 +50,6 @@ impl Connection {
     /// Of all topics, since some brokers create one that is asked for by name.
     fn metadata(&self) -> Result<Metadata> {
         self.ask(|timeout| self.client.fetch_metadata(None, timeout))
-    }
-
-    /// Sets each partition's end to where it is now.
-    pub fn find_ends<'a>(&self, topics: impl Iterator<Item = &'a mut TopicState>) -> Result<()> {
-        let mut topics: HashMap<String, _> = topics.map(|it| (it.name.clone(), &mut it.ends)).collect();
-        let mut wanted = TopicPartitionList::new();
-        for (name, ends) in &topics {
-            for partition in 0..ends.len() as i32 {
-                wanted.add_partition(name, partition).set_offset(Offset::End).map_err(|it| failure(&it))?;
-            }
-        }
-        if wanted.count() == 0 {
-            return Ok(());
-        }
-        let found = self.ask(|timeout| {
-            let found = self.client.offsets_for_times(wanted.clone(), timeout)?;
-            found.elements().iter().try_for_each(|partition| partition.error()).map(|()| found)
-        })?;
-        for partition in found.elements() {
-            let (Offset::Offset(end), Some(ends)) = (partition.offset(), topics.get_mut(partition.topic()))
-            else {
-                let cause = format!("Kafka does not tell where topic {} ends", partition.topic());
-                return Err(Error::new(ErrorKind::Transient, cause));
-            };
-            ends[partition.partition() as usize] = end as u64;
-        }
-        Ok(())
     }
 
     fn admin(&self) -> Result<AdminClient<Witness>> {
@@ -103,6 +76,7 @@ impl Connection {
         let admin = self.admin()?;
         let found =
             self.administer(|options| complete(&self.stop, admin.describe_configs(&names, options)))?;
+        dismiss(admin);
         for (topic, settings) in topics.iter_mut().zip(found.into_iter().flatten()) {
             let setting = |name| settings.as_ref().ok()?.get(name)?.value.as_deref();
             let policy = setting("cleanup.policy");
@@ -145,6 +119,11 @@ impl Connection {
             self.stop.sleep(Duration::from_millis(100))?;
         }
     }
+}
+
+/// A client takes a tenth of a second to close, which nothing has to wait for.
+pub fn dismiss(client: impl Send + 'static) {
+    std::thread::spawn(move || drop(client));
 }
 
 fn partition_counts(metadata: &Metadata) -> HashMap<String, Result<usize, Code>> {
@@ -208,6 +187,7 @@ impl Cluster for Connection {
                 }
             }))
         })?;
+        dismiss(admin);
         match refusal {
             Some(Some((topic, code))) => return Err(in_topic(&format!("{topic} cannot be created"), code)),
             Some(None) => {}
@@ -226,40 +206,15 @@ impl Cluster for Connection {
         if offsets.is_empty() {
             return Ok(());
         }
-        // librdkafka reads only under a group's name. The group is never joined, and gets no offsets.
-        let mut config = self.address.config();
-        config.set("group.id", "wakeline").set("enable.auto.commit", "false");
-        config.set("enable.partition.eof", "true").set("auto.offset.reset", "earliest");
-        config.set("fetch.wait.max.ms", "10").set("queued.max.messages.kbytes", "8192");
-        let consumer: BaseConsumer<_> =
-            config.create_with_context(Witness::default()).map_err(|it| failure(&it))?;
-        let mut wanted = TopicPartitionList::new();
-        wanted
-            .add_partition_offset(topic, partition as i32, Offset::Offset(offsets.start as i64))
-            .and_then(|()| consumer.assign(&wanted))
-            .map_err(|error| failure(&error))?;
-        let mut heard = Instant::now();
-        while heard.elapsed() < PATIENCE {
-            match consumer.poll(Duration::from_millis(50)) {
-                Some(Ok(message)) => {
-                    let (offset, headers) = (message.offset() as u64, message.headers());
-                    let headers = headers.into_iter().flat_map(|headers| headers.iter());
-                    let headers: Vec<_> = headers.map(|it| (it.key, it.value.unwrap_or_default())).collect();
-                    if offsets.contains(&offset) {
-                        take(Content { key: message.key(), value: message.payload(), headers: &headers })?;
-                    }
-                    if offset + 1 >= offsets.end {
-                        return Ok(());
-                    }
-                    heard = Instant::now();
-                }
-                Some(Err(KafkaError::PartitionEOF(_))) => return Ok(()),
-                Some(Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed))) | None => {}
-                Some(Err(error)) => return Err(failure(&error)),
+        self.scan(&[(topic, partition, offsets.start)], |message| {
+            let (offset, headers) = (message.offset() as u64, message.headers());
+            let headers = headers.into_iter().flat_map(|headers| headers.iter());
+            let headers: Vec<_> = headers.map(|it| (it.key, it.value.unwrap_or_default())).collect();
+            if offsets.contains(&offset) {
+                take(Content { key: message.key(), value: message.payload(), headers: &headers })?;
             }
-            self.stop.check()?;
-        }
-        Err(consumer.context().silence())
+            Ok(offset + 1 < offsets.end)
+        })
     }
 
     fn producer(&mut self, topics: &[TopicState], compression: Compression) -> Result<Box<dyn Producer>> {

@@ -4,6 +4,7 @@ mod address;
 mod client;
 mod cluster;
 mod error;
+mod offsets;
 mod producer;
 
 use std::path::Path;

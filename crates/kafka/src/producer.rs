@@ -126,7 +126,7 @@ impl Sender {
             Compression::Zstd => "zstd",
         };
         let tally = Mutex::new(Tally { topics: topics.into(), ..Tally::default() });
-        let producer = (connection.address.config())
+        let producer: BaseProducer<_> = (connection.address.config())
             .set("enable.idempotence", "true")
             .set("enable.gapless.guarantee", "true")
             .set("max.in.flight.requests.per.connection", "1")
@@ -136,6 +136,11 @@ impl Sender {
             .set("compression.type", codec)
             .create_with_context(Receipts { witness: Witness::default(), tally })
             .map_err(|error| failure(&error))?;
+        // The client asks for its id whenever a broker describes a topic, and otherwise only twice a second.
+        // The first answer comes from the address, which it does not count as a broker.
+        for topic in topics.last().into_iter().cycle().take(2) {
+            _ = producer.client().fetch_metadata(Some(&topic.name), Duration::from_millis(500));
+        }
         let names = topics.iter().map(|topic| topic.name.clone()).collect();
         Ok(Self { producer, connection, names, sent: 0, next_look: 0 })
     }

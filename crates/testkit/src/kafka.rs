@@ -2,6 +2,7 @@
 //!
 //! The mock keeps only the last 5 MB of each partition, and makes a missing topic with four partitions.
 
+use std::collections::BTreeSet;
 use std::net::TcpStream;
 use std::process::Command;
 use std::sync::mpsc::{Sender, channel};
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
@@ -158,7 +160,7 @@ impl Kafka {
     fn consumer(&self) -> BaseConsumer {
         let mut config = self.config();
         config.set("group.id", "testkit").set("enable.auto.commit", "false").set("fetch.wait.max.ms", "10");
-        config.create().unwrap()
+        config.set("enable.partition.eof", "true").set("auto.offset.reset", "earliest").create().unwrap()
     }
 
     /// Each with its number of partitions, by name.
@@ -185,20 +187,18 @@ impl Kafka {
     pub fn read(&self, topic: &str) -> Vec<KafkaMessage> {
         let (consumer, mut messages) = (self.consumer(), Vec::new());
         let partitions = topics(&consumer).into_iter().find(|it| it.0 == topic).map_or(0, |it| it.1 as i32);
-        let (mut wanted, mut missing) = (TopicPartitionList::new(), Vec::new());
-        for partition in 0..partitions {
-            let (start, end) = wait_for("the partition's end", || {
-                consumer.fetch_watermarks(topic, partition, PATIENCE).map_err(|error| error.to_string())
-            });
-            wanted.add_partition_offset(topic, partition, Offset::Offset(start)).unwrap();
-            missing.push(start..end);
-        }
+        let (mut wanted, mut unfinished) = (TopicPartitionList::new(), BTreeSet::from_iter(0..partitions));
+        unfinished.iter().for_each(|&at| wanted.add_partition_offset(topic, at, Offset::Beginning).unwrap());
         consumer.assign(&wanted).unwrap();
         wait_for("the topic's messages", || {
-            while missing.iter().any(|offsets| !offsets.is_empty()) {
-                let message = consumer.poll(Duration::from_millis(100)).ok_or("none comes")?;
-                let message = message.map_err(|error| error.to_string())?;
-                missing[message.partition() as usize].start = message.offset() + 1;
+            while !unfinished.is_empty() {
+                let message = match consumer.poll(Duration::from_millis(100)).ok_or("none comes")? {
+                    Err(KafkaError::PartitionEOF(partition)) => {
+                        unfinished.remove(&partition);
+                        continue;
+                    }
+                    message => message.map_err(|error| error.to_string())?,
+                };
                 let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
                 messages.push(KafkaMessage {
                     partition: message.partition(),

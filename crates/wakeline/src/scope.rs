@@ -127,9 +127,9 @@ impl Scope {
     /// For a command that should find a two-way replication between the two without being told.
     pub fn open_as_installed(&self, context: &Context) -> Result<Project> {
         let both_ways = (self.source.is_some() && !self.two_way)
-            .then(|| Self { two_way: true, existing: None, ..self.clone() }.open(context))
-            .transpose()?;
-        // A server that is out of reach is reported by the work itself.
+            .then(|| Self { two_way: true, existing: None, ..self.clone() }.open(context).ok())
+            .flatten();
+        // A server that is out of reach, or cannot be two-way, is reported by the work itself.
         both_ways.filter(|it| it.has_two_way_tables().unwrap_or(false)).map_or_else(|| self.open(context), Ok)
     }
 

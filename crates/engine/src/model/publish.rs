@@ -42,7 +42,7 @@ pub enum Decimals {
 impl PublishSpec {
     pub fn form(&self) -> Form {
         let schemas = self.schemas.unwrap_or(true);
-        Form { schemas, precise: schemas && self.decimals != Some(Decimals::String) }
+        Form { schemas, precise: self.decimals.map_or(schemas, |decimals| decimals == Decimals::Precise) }
     }
 }
 
@@ -64,16 +64,6 @@ impl SubscriptionSpec {
             given.map(|(key, _)| format!("has `{key}`, which topics have no use for; take it out")).collect();
         if self.existing == Some(Existing::Repair) {
             problems.push("cannot compare topics to repair them; write existing = \"replace\"".into());
-        }
-        if self
-            .publish
-            .as_ref()
-            .is_some_and(|it| it.decimals == Some(Decimals::Precise) && !it.form().precise)
-        {
-            problems.push(
-                "has precise decimals, which cannot be read without their schemas; take out one of the two"
-                    .into(),
-            );
         }
         problems
     }

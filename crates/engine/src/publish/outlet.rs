@@ -112,7 +112,8 @@ impl Outlet {
         );
         // A producer's fault may be an earlier message's.
         sent.map_err(|error| match event.subject().filter(|_| wire.is_connected()) {
-            Some(row) => error.at_key(self.encoder.table.show_key(row)),
+            Some(row) => (error.at_key(self.encoder.table.show_key(row)))
+                .with_fix("correct it on the source, and run `wakeline resync` for the table"),
             None => error,
         })
     }

@@ -179,6 +179,11 @@ impl Project {
             )
             .with_fix("move the application whenever you like, and then run `wakeline teardown`")),
             [(subscription, _)] => Ok(*subscription),
+            [] => Err(Error::new(
+                ErrorKind::Usage,
+                "a cutover needs a database at both ends, and Kafka is none",
+            )
+            .with_fix("stop the writes, and run `wakeline run --once` and `wakeline teardown`")),
             _ => Err(Error::new(
                 ErrorKind::Usage,
                 "several subscriptions lead from the one database to the other",

@@ -92,13 +92,20 @@ fn a_table_is_published_anew_only_where_its_events_do_not_add_up() {
 
 #[test]
 fn a_binlogs_events_name_their_server_and_gtid() {
-    let source = stocked(Engine::MARIADB.database());
-    let published = Published::new(source, ALL);
-    published.once().succeeds();
-    let mut session = published.source.session();
-    session.sql("DELETE FROM items WHERE id = 1");
-    let (server, gtid) = (session.number("SELECT @@server_id"), session.text("SELECT @@last_gtid"));
-    published.once().succeeds();
-    let source = &event(&published.messages("items")[20])["source"];
-    assert_eq!((&source["server_id"], &source["gtid"]), (&json!(server), &json!(gtid)));
+    for (engine, author) in
+        [(Engine::MARIADB, "CONCAT('0-', @@server_id, '-')"), (Engine::MYSQL, "CONCAT(@@server_uuid, ':')")]
+    {
+        let source = engine.database().with("CREATE TABLE sums (id integer PRIMARY KEY, sum decimal(5, 2))");
+        let published =
+            Published::new(source, "tables = ['*']\npublish = { schemas = false, decimals = 'precise' }");
+        published.once().succeeds();
+        published.after("INSERT INTO sums VALUES (1, 12.34)");
+        let event = published.messages("sums")[0].value_json();
+        assert_eq!(event["after"], json!({"id": 1, "sum": "BNI="}));
+        assert_eq!(event["source"]["server_id"], published.source.number("SELECT @@server_id"));
+        let author = published.source.text(&format!("SELECT {author}"));
+        let number =
+            event["source"]["gtid"].as_str().and_then(|gtid| gtid.strip_prefix(&author)?.parse::<u64>().ok());
+        assert!(number > Some(0), "{event}");
+    }
 }

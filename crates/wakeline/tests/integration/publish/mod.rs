@@ -1,6 +1,9 @@
 //! Kafka as a target.
 
+mod commands;
+mod connect;
 mod events;
+mod faults;
 
 use std::collections::BTreeMap;
 
@@ -79,13 +82,12 @@ impl Published {
     }
 
     fn amounts(&self) -> BTreeMap<i64, Json> {
-        let ids = self.source.rows("SELECT id || ' ' || amount FROM items");
-        let parse = |row: &Row| {
-            let text = row[0].to_string();
-            let mut numbers = text.trim_matches(['\'', '"']).split(' ').map(|it| it.parse::<i64>().unwrap());
-            (numbers.next().unwrap(), json!(numbers.next().unwrap()))
-        };
-        ids.iter().map(parse).collect()
+        let number = |cell: &Cell| cell.to_string().parse::<i64>().unwrap();
+        self.source
+            .rows("SELECT id, amount FROM items")
+            .iter()
+            .map(|row| (number(&row[0]), json!(number(&row[1]))))
+            .collect()
     }
 
     #[track_caller]
