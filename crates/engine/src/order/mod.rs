@@ -108,7 +108,7 @@ impl Project {
     /// Has [`Self::serve`] go on taking orders once all flows have ended and one has failed, since an
     /// order may revive them. Batch jobs still end, as whoever started them waits for that.
     pub fn outlast_failure(&self) {
-        if self.jobs().filter(|job| job.is_batch()).count() < self.subscribers().len() {
+        if self.jobs().filter(|job| job.is_batch()).count() < self.topology().kinds.len() {
             self.board.outlast_failure();
         }
     }

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn lists_are_paged_and_are_what_the_commands_print() {
-    let tables: usize = std::env::var("WAKELINE_API_TABLES").map_or(12, |count| count.parse().unwrap());
+    let tables = 12;
     let all = REPORTING.replace("'items'", "'*'");
     let pair =
         small_model(&format!("{all}[condense.lake]\nsource = 'shop'\nto = 'lake'\nno_data_wait = '1h'"));
