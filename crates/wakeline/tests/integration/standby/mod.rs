@@ -70,29 +70,29 @@ fn the_guide_works_as_it_stands() {
     assert_equal(&shop, &reports);
 }
 
-/// A source, a target, and their URLs for accounts that have only the rights that the manual names.
-fn without_superuser(route: Route) -> ([Database; 2], [String; 2]) {
-    let make = |engine, is_source| match engine {
+/// A database, and its URL for an account that has only the rights that the manual names.
+fn without_superuser(engine: Engine, is_source: bool) -> (Database, String) {
+    match engine {
         Engine::Postgres(version) => {
             let server = Postgres::shared(version);
             let database = server.database_of(&server.account(if is_source { "REPLICATION" } else { "" }));
-            (database.url.clone(), database)
+            let url = database.url.clone();
+            (database, url)
         }
-        Engine::Mysql(flavor) => {
-            let server = Mysql::shared(flavor);
-            let (database, account) = (server.database(), server.account(""));
-            let rights = if is_source {
-                server
-                    .administer(&format!("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {account}"));
-                "SELECT, LOCK TABLES"
-            } else {
-                "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, REFERENCES, DROP, TRIGGER"
-            };
-            server.administer(&format!("GRANT {rights} ON {}.* TO {account}", database.name));
-            (server.url(&account, &database.name), database)
-        }
+        Engine::Mysql(flavor) => on_mysql(&Mysql::shared(flavor), is_source),
         Engine::Sqlite => unreachable!("it has no accounts"),
+    }
+}
+
+fn on_mysql(server: &Mysql, is_source: bool) -> (Database, String) {
+    let (database, account) = (server.database(), server.account(""));
+    let rights = if is_source {
+        server.administer(&format!("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {account}"));
+        "SELECT, LOCK TABLES"
+    } else {
+        "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, REFERENCES, DROP, TRIGGER"
     };
-    let ((source_url, source), (target_url, target)) = (make(route.source, true), make(route.target, false));
-    ([source, target], [source_url, target_url])
+    server.administer(&format!("GRANT {rights} ON {}.* TO {account}", database.name));
+    let url = server.url(&account, &database.name);
+    (database, url)
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use super::{Machine, without_superuser};
+use super::{Machine, on_mysql, without_superuser};
 use crate::support::*;
 
 const BANK: &str = "
@@ -63,7 +63,8 @@ fn freeze_in_a_transaction(leader: &mut Machine, target: &Database) {
 /// With `WAKELINE_LAKE=s3`, the files go to S3 rather than a folder.
 fn takes_over_and_back(route: Route) {
     let s3 = std::env::var("WAKELINE_LAKE").is_ok_and(|it| it == "s3").then(S3::start);
-    let (([source, target], [shop, reports]), shared) = (without_superuser(route), Wakeline::new(PROGRAM));
+    let (source, shop) = without_superuser(route.source, true);
+    let ((target, reports), shared) = (without_superuser(route.target, false), Wakeline::new(PROGRAM));
     source.sql(BANK);
     let rest = format!(
         "[subscription.reporting]\nsource = 'shop'\ntarget = 'reports'\ntables = ['*']\n\
@@ -91,7 +92,9 @@ fn takes_over_and_back(route: Route) {
     thread::scope(|threads| {
         let _load = Load(&is_done);
         threads.spawn(|| transfer(&source, &target, &is_done));
-        second.run("run --once").exits(1).complains(&["another process leads"]);
+        for command in ["run --once", "pause reporting", "resync totals"] {
+            second.run(command).exits(1).complains(&["another process leads"]);
+        }
         second.run("teardown").exits(1).complains(&["another process runs this model"]);
         second.start(&[]).shows("standby", &["shop", "reporting", "lake"]);
         second.shows("paused", &["held"]);
@@ -146,8 +149,9 @@ fn mysql_goes_on_after_a_freeze_and_after_a_kill() {
 
 #[test]
 fn a_first_copy_is_taken_over_from_a_frozen_leader() {
-    let ([source, target], [shop, reports]) =
-        without_superuser(Route { source: Engine::MARIADB, target: Engine::POSTGRES });
+    // Only root can write there, as only replication can on a replica.
+    let (source, shop) = on_mysql(&Mysql::private(Flavor::Mariadb, &["read-only"]), true);
+    let (target, reports) = without_superuser(Engine::POSTGRES, false);
     let (source, target) = (stocked(source), target.with(ITEMS));
     let [mut first, mut second] = Machine::pair(&[("shop", &shop), ("reports", &reports)], REPORTING);
     let mut locker = target.session();
