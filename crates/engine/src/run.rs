@@ -1,8 +1,8 @@
 //! Running a model: a thread for each capture and each subscriber, so that none holds up another.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
 
 use wakeline_core::{Error, ErrorKind, Micros, Result, Stop};
 
@@ -17,6 +17,10 @@ use crate::standby::keep_post;
 use crate::state::StateFolder;
 use crate::status::{FlowState, LONGEST_SILENCE_SECONDS, Status, Trail};
 use crate::subscriber::Subscriber;
+
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// With many flows, reports that come sooner are spaced out so as to take at most this share of the time.
+const REPORT_SHARE: u32 = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
@@ -113,20 +117,31 @@ impl Project {
             }
             drop(ended);
             loop {
-                let status = reporter.report(true);
+                let (began, status) = (Instant::now(), reporter.report(true));
                 observe(&status);
                 let busy = status.subscribers.iter().any(|subscriber| {
                     matches!(subscriber.flow.state, FlowState::Starting | FlowState::Copying)
                 });
-                match endings.recv_timeout(Duration::from_millis(if busy { 200 } else { 1000 })) {
-                    Ok(failed) => all_well &= !failed,
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => break flows_ended.request(),
+                let interval = if busy { REPORT_INTERVAL / 5 } else { REPORT_INTERVAL };
+                let least = (began.elapsed() * REPORT_SHARE).min(REPORT_INTERVAL);
+                if !await_news(&endings, [least, interval.max(least)], &mut all_well) {
+                    break flows_ended.request();
                 }
             }
         });
         observe(&reporter.report(false));
         Ok(all_well)
+    }
+}
+
+/// Waits for `least` if a flow ends by then, and otherwise until one does or for `most`. Returns false once all have.
+fn await_news(endings: &Receiver<bool>, [least, mut most]: [Duration; 2], all_well: &mut bool) -> bool {
+    let began = Instant::now();
+    loop {
+        match endings.recv_timeout(most.saturating_sub(began.elapsed())) {
+            Ok(failed) => (*all_well, most) = (*all_well && !failed, least),
+            Err(error) => return error == RecvTimeoutError::Timeout,
+        }
     }
 }
 
