@@ -145,7 +145,7 @@ impl Scope {
     /// What an order is about.
     pub fn choice(&self, tables: Vec<String>, only: Vec<String>) -> Result<Choice> {
         let between = self.source.as_ref().zip(self.target.as_ref()).map(|(from, to)| locations(from, to));
-        Ok(Choice { tables, only, between: between.transpose()? })
+        Ok(Choice { tables, only, between: between.transpose()?, exact: false })
     }
 
     /// For a command to which `--tables` means nothing under a model.

@@ -18,6 +18,8 @@ use crate::subscription::Subscription;
 pub struct Choice {
     /// Names or patterns, on the source or on the target; all tables if empty.
     pub tables: Vec<String>,
+    /// Whether `tables` are only names on the target, to the letter, as status and reports show them.
+    pub exact: bool,
     /// Subscribers; all if empty.
     pub only: Vec<String>,
     /// The addresses of a source and a target: only the subscriptions from the one to the other.
@@ -27,6 +29,9 @@ pub struct Choice {
 /// A subscription and some of its target tables, or `None` for all.
 pub type Share<'a> = (Subscription<'a>, Option<BTreeSet<String>>);
 
+/// Of a table's spellings, its name on the target without the default schema.
+const ON_TARGET: usize = 2;
+
 impl Choice {
     pub fn takes(&self, subscriber: &str) -> bool {
         self.only.is_empty() || self.only.iter().any(|name| name == subscriber)
@@ -34,10 +39,14 @@ impl Choice {
 
     /// The tables that `wish` stands for. A table's very name means that table, though it may read as a pattern too.
     pub(crate) fn meant<'a, T>(
+        &self,
         wish: &str,
         tables: &'a [T],
         spellings: impl Fn(&T) -> &[String],
     ) -> Vec<&'a T> {
+        if self.exact {
+            return tables.iter().filter(|table| spellings(table)[ON_TARGET] == wish).collect();
+        }
         let those = |fits: &dyn Fn(&String) -> bool| {
             Vec::from_iter(tables.iter().filter(|table| spellings(table).iter().any(fits)))
         };
@@ -101,7 +110,7 @@ impl Project {
         }
         let mut tables = vec![BTreeSet::new(); chosen.len()];
         for wish in &choice.tables {
-            let meant = Choice::meant(wish, &candidates, |(spellings, _)| spellings);
+            let meant = choice.meant(wish, &candidates, |(spellings, _)| spellings);
             if meant.is_empty() {
                 let known =
                     BTreeSet::from_iter(candidates.iter().map(|(spellings, _)| spellings[0].as_str()));

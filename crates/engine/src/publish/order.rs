@@ -75,7 +75,7 @@ impl Project {
         for publication in self.chosen_publications(choice) {
             let named = || {
                 let tables = publication.spellings()?;
-                let meant = choice.tables.iter().flat_map(|wish| Choice::meant(wish, &tables, |it| it));
+                let meant = choice.tables.iter().flat_map(|wish| choice.meant(wish, &tables, |it| it));
                 Ok(meant.map(|[.., topic]| topic.clone()).collect())
             };
             let topics: Option<Result<BTreeSet<_>>> = (!choice.tables.is_empty()).then(named);

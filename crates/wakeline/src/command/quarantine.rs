@@ -41,7 +41,8 @@ pub fn run(
         Action::Retry => Settlement::Retry,
         Action::Drop => Settlement::Drop,
     });
-    let order = QuarantineOrder { choice: Choice { tables, only, between: None }, keys: key, settlement };
+    let order =
+        QuarantineOrder { choice: Choice { tables, only, ..Choice::default() }, keys: key, settlement };
     let QuarantineReport { found, changes } =
         reach.give(context, &Order::Quarantine(order), || context.load())?;
     let found_changes = count(found, "change");
