@@ -2,6 +2,7 @@
 
 mod command;
 mod connect;
+mod console;
 mod control;
 mod logging;
 mod output;

@@ -46,13 +46,9 @@ impl Accept<TcpStream, Router> for Door {
 /// Serves until it is dropped.
 pub struct Server(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
-fn pages() -> Router {
-    Router::new()
-}
-
 impl Server {
     pub fn on_network(hub: &Arc<Hub>, Remote { listener, tls, rules }: Remote) -> Result<Self> {
-        let guarded = routes(hub, pages()).layer(from_fn_with_state(Arc::new(rules), guard));
+        let guarded = routes(hub, crate::console::routes()).layer(from_fn_with_state(Arc::new(rules), guard));
         let (service, handle) = (guarded.into_make_service(), axum_server::Handle::new());
         let (ending, door) = (handle.clone(), Door(Arc::new(Semaphore::new(MOST_CONNECTIONS))));
         let serve = async move {

@@ -9,6 +9,7 @@ mod check;
 mod commands;
 mod condense;
 mod conformance;
+mod console;
 mod continuity;
 mod cutover;
 mod ibm;
