@@ -1,6 +1,6 @@
 import { decide, RELOAD, restoreLoser } from "../actions.js";
 import { actionButton } from "../activity.js";
-import { flows } from "../live.js";
+import { flows, troubled } from "../live.js";
 import { opener } from "../ui/controls.js";
 import { badge, card, empty, heading, time, value } from "../ui/parts.js";
 import { RemoteList } from "../ui/remote-list.js";
@@ -106,7 +106,8 @@ export function collisions() {
   const items = list.resource.failure ? [] : (list.resource.data?.items ?? []);
   const current = items.find((it) => idOf(it) === chosen.id) ?? items[0];
   const options = {
-    stamp: flows().some((it) => it.collisions > 0),
+    // The first collision, or one that stops a flow, is shown unasked.
+    stamp: [flows().some((it) => it.collisions > 0), troubled().length],
     isCurrent: (/** @type {Collision} */ it) => it === current,
   };
   const rows = list.view("collisions", empty("collisions", "No collisions", why), options);
