@@ -85,11 +85,10 @@ fn sample(kafka: &Kafka) -> Vec<(String, KafkaMessage)> {
 }
 
 fn produce(kafka: &Kafka, sample: &[(String, KafkaMessage)], count: u64) -> Turn {
-    let start = Instant::now();
     let mut config = kafka.config();
     let producer: BaseProducer =
         config.set("enable.idempotence", "true").set("compression.type", "lz4").create().unwrap();
-    for (sent, (topic, message)) in sample.iter().cycle().take(count as usize).enumerate() {
+    let send = |(topic, message): &(String, KafkaMessage)| {
         let mut record = BaseRecord::<Vec<u8>, Vec<u8>>::to(topic).partition(message.partition);
         (record.key, record.payload) = (message.key.as_ref(), message.value.as_ref());
         let header = Header { key: "wakeline", value: message.header("wakeline") };
@@ -97,14 +96,24 @@ fn produce(kafka: &Kafka, sample: &[(String, KafkaMessage)], count: u64) -> Turn
             .send(record.headers(OwnedHeaders::new().insert(header)))
             .map_err(|(error, _)| error)
             .unwrap();
+    };
+    let drain = |most: usize| {
+        producer.poll(Duration::ZERO);
+        while producer.in_flight_count() > most as i32 {
+            producer.poll(Duration::from_millis(1));
+        }
+    };
+    // Its clock starts once it is connected.
+    send(&sample[0]);
+    drain(0);
+    let start = Instant::now();
+    for (sent, message) in sample.iter().cycle().take(count as usize).enumerate() {
+        send(message);
         if sent % 64 == 0 {
-            producer.poll(Duration::ZERO);
-            while producer.in_flight_count() > SAMPLE as i32 {
-                producer.poll(Duration::from_millis(1));
-            }
+            drain(SAMPLE);
         }
     }
-    producer.flush(Duration::from_secs(600)).unwrap();
+    drain(0);
     Turn {
         seconds: start.elapsed().as_secs_f64(),
         source_cpu: 0.0,
