@@ -68,7 +68,7 @@ pub fn ask<T>(
         witness.check()?;
         if error.kind() != ErrorKind::Transient {
             return Err(error);
-        } else if start.elapsed() > PATIENCE / 6 {
+        } else if start.elapsed() > if witness.last().is_some() { PATIENCE / 30 } else { PATIENCE / 3 } {
             return Err(witness.last().unwrap_or(error));
         }
         stop.sleep(Duration::from_millis(20))?;

@@ -25,12 +25,17 @@ pub fn failure(error: &KafkaError) -> Error {
 /// `detail` is the client's own account, if it gave one.
 pub fn classify(code: Code, detail: &str) -> Error {
     let cause = if detail.is_empty() { code.to_string() } else { detail.into() };
-    let (kind, fix) = match code {
+    // A connection that breaks during a handshake gets the handshake's code.
+    let has_broken = ["Disconnected", "transport failure", "Timed out", "unexpected eof", "reset by peer"]
+        .iter()
+        .any(|words| detail.contains(words));
+    let is_handshake = matches!(code, Code::Authentication | Code::SSL);
+    let (kind, fix) = match if is_handshake && has_broken { Code::BrokerTransportFailure } else { code } {
         Code::Authentication
         | Code::SaslAuthenticationFailed
         | Code::UnsupportedSASLMechanism
         | Code::IllegalSASLState => (ErrorKind::Setup, "correct the URL's user, password or sasl"),
-        Code::SSL if !detail.contains("Disconnected") && !detail.contains("unexpected eof") => (
+        Code::SSL => (
             ErrorKind::Setup,
             "name the root of the broker's certificate with sslrootcert, and use the host name in that \
              certificate; for a broker without TLS, write sslmode=disable",
@@ -60,6 +65,10 @@ pub fn classify(code: Code, detail: &str) -> Error {
         | Code::InvalidRequiredAcks => {
             (ErrorKind::Setup, "use a broker that speaks Kafka 2.4's protocol or later")
         }
+        Code::BrokerTransportFailure | Code::Resolve => (
+            ErrorKind::Transient,
+            "see that the broker runs at that address, and that sslmode and sasl suit its listener",
+        ),
         _ => return Error::new(ErrorKind::Transient, format_args!("Kafka: {cause}")),
     };
     Error::new(kind, format_args!("Kafka: {cause}")).with_fix(fix)
