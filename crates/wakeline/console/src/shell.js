@@ -78,7 +78,7 @@ function banner() {
     return notice(
       "idle",
       "This process is standing by",
-      say(`It takes over if ${leaders} ends. Until then, figures and actions are there.`),
+      say(`It takes over if ${leaders} ends. Until then, use the console of that process.`),
     );
   }
   if (summary?.state === "starting")

@@ -103,7 +103,7 @@ function serverView({ column, row, height }, id) {
   const name = id.replace(AGAIN, "");
   const server = serverOf(name);
   const source = sources().find((it) => it.name === id);
-  const isAmiss = source && source.state !== "running";
+  const isAmiss = source && source.state !== "running" && source.state !== "standby";
   const kind = server ? (KINDS.get(server.kind) ?? server.kind) : "Condense files";
   const shortName = server ? name : (name.split("/").findLast(Boolean) ?? name);
   const words = h(
