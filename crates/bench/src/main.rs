@@ -2,6 +2,7 @@
 
 mod change_tables;
 mod condense;
+mod consume;
 mod contender;
 mod cutover;
 mod latency;
@@ -116,6 +117,8 @@ enum Benchmark {
     CcdOltp,
     /// The same with the backlog of bulk
     CcdBulk,
+    /// The backlogs of oltp and bulk from Kafka, with schema blocks, beside applying them directly
+    FromKafka,
     /// From killing or freezing a leader until its standby delivers, on PostgreSQL and on MySQL
     Takeover,
     /// 1,000 tables of PostgreSQL and of MySQL: first copy, start, backlog, idling and status
@@ -162,6 +165,13 @@ impl Benchmark {
             }
             Self::CcdOltp => backlog(Workload::oltp(scale), ccd_followers, 1.0),
             Self::CcdBulk => backlog(Workload::bulk(scale), ccd_followers, 1.0),
+            Self::FromKafka => {
+                for (kind, workload) in [("oltp", Workload::oltp(scale)), ("bulk", Workload::bulk(scale))] {
+                    let races: Vec<_> =
+                        (0..rounds).map(|round| consume::backlog(&rig, workload, round)).collect();
+                    report.races(&format!("{name}, {kind}"), "changes", 0.7, &races);
+                }
+            }
             Self::Condense => {
                 for (name, workload) in [("tpcb", Workload::tpcb(scale)), ("bulk", Workload::bulk(scale))] {
                     report.condense(name, (0..rounds).map(|_| condense::measure(&rig, workload)).unzip());

@@ -12,6 +12,7 @@ mod event;
 mod json;
 pub mod marks;
 mod message;
+pub mod read;
 mod schema;
 mod table;
 mod temporal;

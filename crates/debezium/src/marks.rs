@@ -33,7 +33,7 @@ pub fn catalog_prefix(topic: &str) -> Option<&str> {
 /// An event's position. It rises strictly within a topic, and a repeated event has the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Stamp {
-    /// Rises wherever the other two could start over.
+    /// Rises just with each snapshot, where the other two may start over.
     pub generation: u64,
     pub offset: Offset,
     pub number: u64,

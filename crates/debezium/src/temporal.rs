@@ -11,10 +11,10 @@ use crate::json::Json;
 const MONTH: i64 = DAY * 1461 / 48;
 
 /// Debezium's stand-ins for the infinities. Those of timestamps are in microseconds.
-const TIMESTAMP_BEFORE_ALL: i64 = -9_223_372_036_832_400_000;
-const TIMESTAMP_AFTER_ALL: i64 = 9_223_372_036_825_200_000;
-const DATE_BEFORE_ALL: i64 = -2_147_472_691;
-const DATE_AFTER_ALL: i64 = -2_147_472_692;
+pub const TIMESTAMP_BEFORE_ALL: i64 = -9_223_372_036_832_400_000;
+pub const TIMESTAMP_AFTER_ALL: i64 = 9_223_372_036_825_200_000;
+pub const DATE_BEFORE_ALL: i64 = -2_147_472_691;
+pub const DATE_AFTER_ALL: i64 = -2_147_472_692;
 
 /// Its value is its length in microseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

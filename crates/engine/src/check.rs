@@ -45,6 +45,10 @@ impl Project {
             }
             surveys.insert(server, survey);
         }
+        for consumer in self.consumers() {
+            let found = reporting(consumer.preview(), &consumer.spec.target, &mut findings)?;
+            findings.extend(found.into_iter().flat_map(|(found, _)| found));
+        }
         findings.extend(self.check_routes(&surveys));
         let mut seen = BTreeSet::new();
         findings.retain(|finding| {

@@ -7,6 +7,7 @@ mod cascades;
 mod catalog;
 mod check;
 mod condense;
+mod consume;
 mod history;
 mod inspect;
 mod mesh;

@@ -12,7 +12,7 @@ use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::capture::Link;
 use crate::state::StateFolder;
-use crate::status::FlowState;
+use crate::status::{FlowState, Health};
 use crate::{Choice, Project, Venue};
 
 pub const PAUSES: &str = "paused.json";
@@ -139,6 +139,26 @@ impl Project {
         if self.board.pauses.has(subscriber) { Err(interruption(subscriber)) } else { Ok(()) }
     }
 
+    /// Like [`await_resume`], for a flow that reads no change log.
+    pub(crate) fn rest(&self, name: &str, once: bool, health: &Health) -> Result<()> {
+        let pauses = &self.board.pauses;
+        if !pauses.has(name) {
+            return Ok(());
+        } else if once {
+            return Err(hindrance(name));
+        }
+        pauses.0.lock().resting.insert(name.into());
+        health.set(name, FlowState::Paused);
+        tracing::info!("{name}: paused");
+        let mut waited = Ok(());
+        while waited.is_ok() && pauses.has(name) {
+            waited = self.stop.sleep(POLL);
+        }
+        pauses.0.lock().resting.remove(name);
+        health.set(name, FlowState::Starting);
+        waited
+    }
+
     /// Returns once the subscriber has let go of its destination, unless it is not `running` anyway.
     pub(crate) fn hold(&self, name: &str, running: bool, cancel: &Stop) -> Result<Held<'_>> {
         let pauses = &self.board.pauses;
@@ -158,7 +178,11 @@ impl Project {
         venue: Venue,
         cancel: &Stop,
     ) -> Result<PauseReport> {
-        let shares = self.shares(choice)?;
+        let consumer =
+            self.chosen_consumer(choice).filter(|_| choice.only.len() == 1 || self.consumers().count() == 1);
+        let choice = &consumer
+            .map_or_else(|| choice.clone(), |it| Choice { only: vec![it.name.into()], ..Choice::default() });
+        let shares = if consumer.is_some() { Vec::new() } else { self.shares(choice)? };
         let name = match (&choice.only[..], &shares[..], &self.chosen_publications(choice)[..]) {
             ([name], ..) => name.as_str(),
             (_, [(subscription, _)], []) => subscription.name,
@@ -190,8 +214,8 @@ impl Project {
 
     /// The writes of a mesh rest on each other, so it pauses as a whole.
     fn resting_with(&self, name: &str) -> Vec<String> {
-        let (subscribers, meshes) = (self.subscribers(), self.meshes());
-        let names = subscribers.iter().map(|it| it.name());
+        let (subscribers, meshes) = (self.flow_names(), self.meshes());
+        let names = subscribers.iter().map(String::as_str);
         let mesh = meshes.iter().find(|mesh| mesh.has(name));
         names.filter(|&it| it == name || mesh.is_some_and(|mesh| mesh.has(it))).map(String::from).collect()
     }

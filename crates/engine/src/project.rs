@@ -29,6 +29,7 @@ pub struct Project {
     connectors: BTreeMap<String, Arc<dyn Connector>>,
     pub(crate) tail: Option<TailState>,
     pub(crate) two_way: TwoWay,
+    pub(crate) codecs: crate::consume::Codecs,
     pub(crate) succession: Succession,
     pub(crate) standby: Standby,
     pub(crate) republishing: Requests,
@@ -71,6 +72,7 @@ impl Project {
             stop: stop.clone(),
             creating,
             tail: None,
+            codecs: |_| None,
             succession: Succession::default(),
             standby: Standby::default(),
             republishing: Requests::default(),
@@ -114,6 +116,12 @@ impl Project {
             .chain(self.jobs().map(|job| Box::new(job) as Box<dyn Subscriber>))
             .chain(tail)
             .collect()
+    }
+
+    /// Those of the subscribers, and of the subscriptions that read Kafka and so no change log.
+    pub(crate) fn flow_names(&self) -> Vec<String> {
+        let consumers = self.consumers().map(|consumer| consumer.name.into());
+        self.subscribers().iter().map(|it| it.name().into()).chain(consumers).collect()
     }
 
     /// The way on when the source has lost changes.

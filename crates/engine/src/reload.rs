@@ -86,9 +86,8 @@ impl Project {
         let successor = load().map_err(keeps)?;
         let remarks = self.examine(&successor, options, fix).map_err(keeps)?;
         let only_in = |one: &Self, other: &Self| -> Vec<String> {
-            let (own, others) = (one.subscribers(), other.subscribers());
-            let names = own.iter().map(|it| it.name().to_owned());
-            names.filter(|name| others.iter().all(|it| it.name() != name)).collect()
+            let others = other.flow_names();
+            one.flow_names().into_iter().filter(|name| !others.contains(name)).collect()
         };
         let (added, removed) = (only_in(&successor, self), only_in(self, &successor));
         Ok(ReloadReport { generation: self.hand_over(successor)?, added, removed, remarks })

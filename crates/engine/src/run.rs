@@ -9,13 +9,14 @@ use wakeline_core::{Error, ErrorKind, Micros, Result, Stop};
 use crate::Project;
 use crate::capture::{Feed, Link, capture, watch};
 use crate::catalog::Catalog;
+use crate::consume;
 use crate::model::back_name;
 use crate::pause::{await_resume, is_pause};
 use crate::project::unknown;
 use crate::retry::with_backoff;
 use crate::standby::keep_post;
 use crate::state::StateFolder;
-use crate::status::{FlowState, LONGEST_SILENCE_SECONDS, Status, Trail};
+use crate::status::{FlowState, Health, LONGEST_SILENCE_SECONDS, Status, Trail};
 use crate::subscriber::Subscriber;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,6 +36,7 @@ impl Project {
     pub fn has_run(&self) -> bool {
         let state = self.state();
         self.sources().iter().any(|server| state.log(server).exists())
+            || self.sources().is_empty() && state.status().exists()
     }
 
     pub(crate) fn state(&self) -> StateFolder {
@@ -42,11 +44,9 @@ impl Project {
     }
 
     pub(crate) fn check_choice(&self, options: &RunOptions) -> Result<()> {
-        let subscribers = self.subscribers();
-        if let Some(name) =
-            options.only.iter().find(|&name| subscribers.iter().all(|subscriber| subscriber.name() != name))
-        {
-            return Err(unknown("subscriber", name, subscribers.iter().map(|subscriber| subscriber.name())));
+        let subscribers = self.flow_names();
+        if let Some(name) = options.only.iter().find(|&name| !subscribers.contains(name)) {
+            return Err(unknown("subscriber", name, subscribers.iter().map(String::as_str)));
         }
         if subscribers.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "the model has nothing to run")
@@ -87,13 +87,17 @@ impl Project {
                 links.push(Link::new(feed, &**subscriber));
             }
         }
+        let consumers = self.consumers().filter(|consumer| is_chosen(consumer.name));
+        let consumers: Vec<_> =
+            consumers.map(|consumer| consume::Flow::new(consumer, options.once)).collect();
         let mut reporter = Reporter {
+            consumers: &consumers,
             feeds: &feeds,
             links: &links,
             state: &state,
             started: Micros::now(),
             written: Status::default(),
-            trail: Trail::resume(self, &links),
+            trail: Trail::resume(self, &healths(&links, &consumers)),
         };
         self.open_posts(feeds.iter().map(|feed| feed.server.clone()));
         // Leases are held until the flows have saved their last positions.
@@ -114,6 +118,10 @@ impl Project {
             for mesh in &meshes {
                 let (ended, links) = (ended.clone(), &links);
                 threads.spawn(move || ended.send(mesh.run(links)));
+            }
+            for consumer in &consumers {
+                let ended = ended.clone();
+                threads.spawn(move || ended.send(consumer.run()));
             }
             drop(ended);
             loop {
@@ -188,7 +196,13 @@ pub(crate) fn contain_panic(flow: impl FnOnce() -> Result<()>) -> Result<()> {
     })
 }
 
+fn healths<'a>(links: &'a [Link<'_>], consumers: &'a [consume::Flow<'_>]) -> Vec<(&'a str, &'a Health)> {
+    let consumers = consumers.iter().map(|flow| (flow.consumer.name, &flow.health));
+    links.iter().map(|link| (link.name(), &link.health)).chain(consumers).collect()
+}
+
 struct Reporter<'a> {
+    consumers: &'a [consume::Flow<'a>],
     feeds: &'a [Feed<'a>],
     links: &'a [Link<'a>],
     state: &'a StateFolder,
@@ -207,7 +221,8 @@ impl Reporter<'_> {
             subscribers: self.links.iter().map(|link| link.status(self.started, now)).collect(),
             runs: Vec::new(),
         };
-        status.runs = self.trail.extend(self.links, &status.subscribers, now);
+        status.subscribers.extend(self.consumers.iter().map(|consumer| consumer.status(now)));
+        status.runs = self.trail.extend(&healths(self.links, self.consumers), &status.subscribers, now);
         if status != self.written || now.seconds_since(status.updated_at) > LONGEST_SILENCE_SECONDS {
             status.updated_at = now;
             // Delivery goes on without the file, whose age then shows as lag.

@@ -61,6 +61,10 @@ impl Project {
                 mesh.servers().iter().filter_map(|it| mesh.uninstall(it).err()).collect();
             first_error = first_error.or(failures.into_iter().next());
         }
+        for consumer in self.consumers().filter(|_| tables.is_empty()) {
+            removed(&state.status(), std::fs::remove_file(state.status()))?;
+            first_error = first_error.or(consumer.teardown().err());
+        }
         if tables.is_empty() && first_error.is_none() {
             [PAUSES, TURNS].into_iter().try_for_each(|file| state.forget(file))?;
         }

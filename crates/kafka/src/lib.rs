@@ -4,8 +4,10 @@ mod address;
 mod client;
 mod cluster;
 mod error;
+mod member;
 mod offsets;
 mod producer;
+mod reader;
 
 use std::path::Path;
 

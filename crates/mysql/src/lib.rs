@@ -31,6 +31,7 @@ use wakeline_core::tag::TagKind;
 use wakeline_core::{Layout, Offset, Result, Stop, Table};
 
 use crate::connection::Address;
+pub use codec::MysqlCodec;
 
 const ENGINE: &str = "mysql";
 /// Starts the names of Wakeline's own tables on a target.
@@ -72,7 +73,7 @@ impl Connector for Mysql {
     }
 
     fn codec(&self) -> &'static dyn Codec {
-        &codec::MysqlCodec
+        &MysqlCodec
     }
 
     fn source(&self, _capture: &str, stop: &Stop) -> Result<Box<dyn Source>> {

@@ -10,6 +10,7 @@ mod driver;
 
 use std::sync::Arc;
 
+pub use codec::OdbcCodec;
 use wakeline_core::contract::{Codec, Connector, Peer, Source, Target, Traits};
 use wakeline_core::ibm::Lsn;
 use wakeline_core::tag::TagKind;
@@ -53,7 +54,7 @@ impl Connector for Odbc {
     }
 
     fn codec(&self) -> &'static dyn Codec {
-        &codec::OdbcCodec
+        &OdbcCodec
     }
 
     fn source(&self, _: &str, _: &Stop) -> Result<Box<dyn Source>> {

@@ -25,6 +25,7 @@ use wakeline_core::{Layout, Offset, Result, Stop, Table};
 
 use crate::catalog::Lineage;
 use crate::connection::Address;
+pub use codec::TextCodec;
 
 const ENGINE: &str = "postgres";
 /// The schema of Wakeline's own tables on a target.
@@ -61,7 +62,7 @@ impl Connector for Postgres {
     }
 
     fn codec(&self) -> &'static dyn Codec {
-        &codec::TextCodec
+        &TextCodec
     }
 
     fn source(&self, capture: &str, stop: &Stop) -> Result<Box<dyn Source>> {

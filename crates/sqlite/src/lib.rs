@@ -16,6 +16,7 @@ mod tokens;
 
 use std::path::PathBuf;
 
+pub use codec::SqliteCodec;
 use wakeline_core::contract::{Codec, Connector, Handover, Peer, Source, Target, Traits};
 use wakeline_core::tag::TagKind;
 use wakeline_core::{Layout, Offset, Result, Stop, Table};
@@ -50,7 +51,7 @@ impl Connector for Sqlite {
     }
 
     fn codec(&self) -> &'static dyn Codec {
-        &codec::SqliteCodec
+        &SqliteCodec
     }
 
     fn source(&self, capture: &str, stop: &Stop) -> Result<Box<dyn Source>> {

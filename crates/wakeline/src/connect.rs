@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wakeline_core::contract::Connector;
+use wakeline_core::contract::{Codec, Connector};
 use wakeline_core::ibm::ChangeTables;
 use wakeline_core::{Error, ErrorKind, Result};
 use wakeline_engine::model::{Model, Server, odbc_string};
@@ -50,6 +50,18 @@ pub fn server_connector(model: &Model, name: &str) -> Result<Arc<dyn Connector>>
         return Ok(Arc::new(crate::unloads::unloads(model, name, kind)?));
     }
     database(server, &model.folder, model.state_folder())
+}
+
+/// That of the connectors whose traits name this engine.
+pub fn codec(engine: &str) -> Option<&'static dyn Codec> {
+    Some(match engine {
+        "postgres" => &wakeline_postgres::TextCodec,
+        "mysql" => &wakeline_mysql::MysqlCodec,
+        "sqlite" => &wakeline_sqlite::SqliteCodec,
+        "odbc" => &wakeline_odbc::OdbcCodec,
+        "records" => &wakeline_records::RecordCodec,
+        _ => return None,
+    })
 }
 
 /// A relative path starts from `folder`.

@@ -52,7 +52,7 @@ pub enum ExistingArgument {
     Repair,
     /// Swap its rows for the source's, in one transaction
     Replace,
-    /// Unite the rows of both sides; for --two-way
+    /// Unite the rows of both sides, with --two-way; or from Kafka, write over the rows that are there
     Merge,
 }
 
@@ -62,7 +62,7 @@ impl Context {
     }
 
     pub fn project(&self, model: Model) -> Result<Project> {
-        Project::new(model, &self.stop, server_connector)
+        Project::new(model, &self.stop, server_connector)?.with_codecs(crate::connect::codec)
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, Stop};
 
-pub trait Broker: Send + Sync {
+pub trait Broker: super::Topics {
     /// What the names of the topics start with, if the address says.
     fn prefix(&self) -> Option<&str>;
 

@@ -47,8 +47,12 @@ pub trait TopicReader: Send {
     /// Each topic with its number of partitions.
     fn list(&mut self) -> Result<BTreeMap<String, u32>>;
 
-    /// For each, the oldest offset that is kept, and the next that a message will get.
+    /// For each, the oldest offset that is kept, and the next that a message will get. Some brokers
+    /// tell an end that leaves out most of their last batch.
     fn bounds(&mut self, partitions: &[Partition]) -> Result<Vec<Range<i64>>>;
+
+    /// The same with the true ends, for which it may have to read those batches.
+    fn exact_bounds(&mut self, partitions: &[Partition]) -> Result<Vec<Range<i64>>>;
 
     /// From now on reads just these, each from its offset.
     fn assign(&mut self, starts: &[(Partition, i64)]) -> Result<()>;

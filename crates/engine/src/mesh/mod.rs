@@ -13,7 +13,7 @@
 //! | into the target | `delivery`, `resolve`, `conflicts` |
 //! | afterwards | `purge`, `review` |
 
-mod cells;
+pub mod cells;
 mod check;
 mod conflicts;
 mod crew;
@@ -27,7 +27,7 @@ mod merge;
 mod notes;
 mod offer;
 mod orders;
-mod own_table;
+pub mod own_table;
 mod pairing;
 mod plan;
 mod purge;

@@ -73,16 +73,26 @@ impl OwnTable {
         column: usize,
         value: Value<'_>,
     ) -> Result<Vec<T>> {
-        let (value, mut found) = (self.row(column, [value])?, Vec::new());
-        let lookup = Lookup {
-            handle: self.handle,
-            columns: &[column],
-            values: &[Row(&value)],
-            lock: Lock::None,
-            limit: None,
-        };
-        peer.look_up(lookup, &mut |_, row| document(self.codec, &self.layout, row).map(|it| found.push(it)))?;
-        Ok(found)
+        let mut found = Vec::new();
+        self.look_up(peer, column, [value], Lock::None, |_, document| found.push(document)).map(|()| found)
+    }
+
+    /// Hands over the documents of the rows that have one of `values` in a column, each with that value's index.
+    pub fn look_up<'a, T: DeserializeOwned>(
+        &self,
+        peer: &mut dyn Peer,
+        column: usize,
+        values: impl IntoIterator<Item = Value<'a>>,
+        lock: Lock,
+        mut take: impl FnMut(usize, T),
+    ) -> Result<()> {
+        let values = values.into_iter().map(|value| self.row(column, [value])).collect::<Result<Vec<_>>>()?;
+        let values: Vec<Row<'_>> = values.iter().map(|value| Row(value)).collect();
+        if values.is_empty() {
+            return Ok(());
+        }
+        let lookup = Lookup { handle: self.handle, columns: &[column], values: &values, lock, limit: None };
+        peer.look_up(lookup, &mut |at, row| document(self.codec, &self.layout, row).map(|it| take(at, it)))
     }
 
     /// Hands over every document, however many there are.

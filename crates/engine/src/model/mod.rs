@@ -27,7 +27,7 @@ pub use condense::{CondenseSpec, FileSwitch, Mode, OnGap};
 pub use ibm::odbc_string;
 pub use load::suggestion;
 pub use map::{BeforeImage, CcdForm, MapSpec, Name, Remedy, Rule, Sql, TargetKind};
-pub use publish::PublishSpec;
+pub use publish::{Decimals, PublishSpec};
 pub use schema::{SCHEMA_FILE, json_schema};
 pub use template::template;
 pub use two_way::{Keys, OnConflict, Resolution, back_name};
@@ -221,6 +221,8 @@ pub struct SubscriptionSpec {
     pub on_error: OnError,
     /// With a `kafka://` target: its topics and their messages.
     pub publish: Option<PublishSpec>,
+    /// With a `kafka://` source: how Debezium writes decimals in events without a schema block. By default each value must show it.
+    pub decimals: Option<Decimals>,
 }
 
 /// What becomes of a change that the target cannot take.
@@ -242,7 +244,7 @@ pub enum Existing {
     Repair,
     /// Swap its rows for the source's, in one transaction.
     Replace,
-    /// Unite the rows of both sides of a two-way table.
+    /// Unite the rows of both sides of a two-way table; or from Kafka, write over the rows that are there.
     Merge,
 }
 

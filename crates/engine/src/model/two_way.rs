@@ -57,7 +57,10 @@ impl Model {
         for (name, spec) in &self.subscriptions {
             let mut add = |problem: String| problems.push(format!("subscription {name} {problem}"));
             if !spec.two_way {
-                spec.two_way_keys().for_each(|key| add(format!("has {key}, which needs two_way = true")));
+                let source = self.servers.get(&spec.source).map(|it| it.url.to_ascii_lowercase());
+                let may_merge = source.is_some_and(|url| url.starts_with("kafka://"));
+                spec.two_way_keys(may_merge)
+                    .for_each(|key| add(format!("has {key}, which needs two_way = true")));
                 continue;
             }
             spec.one_way_keys().into_iter().for_each(&mut add);
@@ -95,10 +98,10 @@ impl Model {
 }
 
 impl SubscriptionSpec {
-    fn two_way_keys(&self) -> impl Iterator<Item = &'static str> {
+    fn two_way_keys(&self, may_merge: bool) -> impl Iterator<Item = &'static str> {
         let in_map = |is_set: fn(&MapSpec) -> bool| self.maps.iter().any(is_set);
         let keys = [
-            ("existing = \"merge\"", self.existing == Some(Existing::Merge)),
+            ("existing = \"merge\"", self.existing == Some(Existing::Merge) && !may_merge),
             ("prefer", self.prefer.is_some()),
             ("on_conflict", self.on_conflict.is_some()),
             ("keys", self.keys.is_some() || in_map(|map| map.keys.is_some())),

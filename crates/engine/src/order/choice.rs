@@ -64,6 +64,7 @@ impl Project {
     }
 
     pub(crate) fn shares(&self, choice: &Choice) -> Result<Vec<Share<'_>>> {
+        self.refuse_consumers(choice)?;
         let subscribers = self.subscribers();
         let names = || subscribers.iter().map(|subscriber| subscriber.name());
         if let Some(name) = choice.only.iter().find(|&name| names().all(|known| known != name)) {

@@ -42,7 +42,7 @@ impl Project {
             })
         };
         let mut kinds = BTreeMap::new();
-        kinds.extend(self.subscribers().iter().map(|it| (it.name().into(), FlowKind::Subscription)));
+        kinds.extend(self.flow_names().into_iter().map(|name| (name, FlowKind::Subscription)));
         kinds.extend(self.directions().map(|it| (it.name().into(), FlowKind::TwoWay)));
         kinds.extend(self.jobs().map(|job| (job.name.into(), FlowKind::Condense)));
         Topology { servers: self.model.servers.keys().filter_map(outline).collect(), kinds }

@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 use wakeline_core::{Error, Micros};
 
-use super::{FlowState, Status, SubscriberStatus};
+use super::{FlowState, Health, Status, SubscriberStatus};
 use crate::Project;
-use crate::capture::Link;
 
 /// For each subscriber.
 const MOST_RUNS: usize = 20;
@@ -68,35 +67,39 @@ impl Status {
 pub(crate) struct Trail(Vec<Run>);
 
 impl Trail {
-    /// The earlier runs of the model's subscribers, and a new one for each of `links`.
-    pub fn resume(project: &Project, links: &[Link<'_>]) -> Self {
+    /// The earlier runs of the model's subscribers, and a new one for each of `flows`.
+    pub fn resume(project: &Project, flows: &[(&str, &Health)]) -> Self {
         // A crash of the machine may tear the file, which must not keep anything from running.
         let mut earlier = Status::read(&project.state().0).ok().flatten().unwrap_or_default();
         earlier.close_runs();
         let mut trail = Vec::new();
-        for subscriber in project.subscribers() {
-            let name = subscriber.name();
+        for name in project.flow_names() {
             let mut runs: Vec<Run> = earlier.runs.extract_if(.., |run| run.subscriber == name).collect();
-            if links.iter().any(|link| link.name() == name) {
-                runs.push(Run { subscriber: name.into(), started_at: Micros::now(), ..Run::default() });
+            if flows.iter().any(|flow| flow.0 == name) {
+                runs.push(Run { subscriber: name, started_at: Micros::now(), ..Run::default() });
             }
             trail.extend(runs.drain(runs.len().saturating_sub(MOST_RUNS)..));
         }
         Self(trail)
     }
 
-    /// Brings the open runs up to `now`. There is a status for each link.
-    pub fn extend(&mut self, links: &[Link<'_>], statuses: &[SubscriberStatus], now: Micros) -> Vec<Run> {
-        for (link, status) in links.iter().zip(statuses) {
-            let Some(run) = self.0.iter_mut().rfind(|run| run.subscriber == link.name()) else { continue };
-            run.outcome = match link.health.get().0 {
+    /// Brings the open runs up to `now`. There is a status for each flow.
+    pub fn extend(
+        &mut self,
+        flows: &[(&str, &Health)],
+        statuses: &[SubscriberStatus],
+        now: Micros,
+    ) -> Vec<Run> {
+        for (&(name, health), status) in flows.iter().zip(statuses) {
+            let Some(run) = self.0.iter_mut().rfind(|run| run.subscriber == name) else { continue };
+            run.outcome = match health.get().0 {
                 FlowState::Stopped => Outcome::Finished,
                 FlowState::Failed => Outcome::Failed,
                 _ => Outcome::Running,
             };
             run.ended_at = run.ended_at.or((run.outcome != Outcome::Running).then_some(now));
             run.position.clone_from(&status.flow.position);
-            link.health.count(|counts| {
+            health.count(|counts| {
                 counts.changes = counts.changes.max(status.tables.iter().map(|table| table.changes).sum());
                 run.counts.clone_from(counts);
             });

@@ -44,11 +44,12 @@ pub use ccd::Widened;
 pub use compare::{Comparison, DifferingKey, Kind, Spelling};
 pub use desk::Desk;
 use ledger::Ledger;
-pub use mapping::{Family, Mapped, Mapping, Projection};
-use plan::{Action, Plan};
+pub use mapping::{Family, Mapped, Mapping, Projection, counterpart};
+use plan::Plan;
+pub use plan::{Action, Route, or_finding};
 pub use quarantine::{Quarantined, Settlement};
 
-pub use write::{is_refusal, parents_first};
+pub use write::{Item, Writer, is_refusal, parents_first};
 
 #[derive(Clone, Copy)]
 pub struct Subscription<'a> {
@@ -126,7 +127,7 @@ impl Subscription<'_> {
         selection.tables.iter().map(|(source, map)| (source.clone(), name(source, *map))).collect()
     }
 
-    fn name_on_target(
+    pub fn name_on_target(
         &self,
         table: &TableName,
         map: Option<usize>,
@@ -201,6 +202,7 @@ impl Project {
         let mut schemas = self.for_each_subscription(Subscription::schema)?;
         self.publications().try_for_each(|publication| publication.schema().map(|it| schemas.push(it)))?;
         self.meshes().iter().try_for_each(|mesh| mesh.schema().map(|it| schemas.extend(it)))?;
+        self.consumers().try_for_each(|consumer| consumer.preview().map(|(_, it)| schemas.push(it)))?;
         Ok(schemas)
     }
 

@@ -10,6 +10,7 @@ mod commands;
 mod condense;
 mod conformance;
 mod console;
+mod consume;
 mod continuity;
 mod cutover;
 mod ibm;

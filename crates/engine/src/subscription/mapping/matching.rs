@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wakeline_core::contract::{Captured, Connector};
+use wakeline_core::contract::{Captured, Codec, Connector};
 use wakeline_core::{Column, Finding, Layout, Table, Type};
 use wakeline_expr::fragment;
 
@@ -24,7 +24,18 @@ impl Mapping {
         source: &Captured,
         projection: &Projection,
         table: &Table,
-        [from, to]: [&dyn Connector; 2],
+        ends: [&dyn Connector; 2],
+        findings: &mut Vec<Finding>,
+    ) -> Self {
+        Self::between(source, projection, table, ends.map(|end| end.codec()), findings)
+    }
+
+    /// Like [`Self::new`], where there is only the source's codec.
+    pub fn between(
+        source: &Captured,
+        projection: &Projection,
+        table: &Table,
+        [decoder, encoder]: [&'static dyn Codec; 2],
         findings: &mut Vec<Finding>,
     ) -> Self {
         let counted = |(column, rule): (&String, &Rule)| CountedRule {
@@ -46,15 +57,15 @@ impl Mapping {
             is_identity: false,
             has_own_columns: false,
             keeps_before: false,
-            decoder: from.codec(),
-            encoder: to.codec(),
+            decoder,
+            encoder,
         };
         let same_engine = source.table.engine == table.engine;
         for Output { column, origin } in &projection.outputs {
             let is_key = matches!(origin, Origin::Cell(at) if source.layout.key.contains(at));
             let Some(other) = mapping.find_column(column, is_key, table, findings) else { continue };
             findings.extend(check_column(column, other, is_key, same_engine));
-            let slot = Slot { column: other, codec: to.codec() };
+            let slot = Slot { column: other, codec: encoder };
             findings.extend(projection.rules.get(&column.name).and_then(|rule| check_rule(rule, slot)));
             mapping.target.columns.push(other.clone());
             let is_alike =
@@ -71,7 +82,7 @@ impl Mapping {
         let is_kept = |at: &usize| mapping.cells[*at] != Treatment::Skip;
         let key = source.layout.key.iter().copied().filter(is_kept);
         mapping.target.key = key.map(|at| (0..at).filter(is_kept).count()).collect();
-        let stamping = |ccd| Stamping::new(ccd, &mapping.target, table, to.codec(), findings).map(Arc::new);
+        let stamping = |ccd| Stamping::new(ccd, &mapping.target, table, encoder, findings).map(Arc::new);
         mapping.ccd = projection.ccd.as_ref().and_then(stamping);
         mapping.has_own_columns = check_own_columns(source, projection, mapping.stored(), table, findings);
         findings.extend(check_generated(&source.table, projection, table));

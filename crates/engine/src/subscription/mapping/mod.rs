@@ -136,6 +136,11 @@ impl Mapping {
         })
     }
 
+    /// Whether a row of the source belongs on the target.
+    pub fn passes(&self, row: Row<'_>, context: &Context<'_>) -> Result<bool> {
+        Reading::new(self, row, self.facts("copy", context), Image::After).passes()
+    }
+
     /// Appends the target's rows for rows of a snapshot, which `context` describes.
     pub fn map_rows(&self, rows: &RowBlock, context: &Context<'_>, out: &mut RowBlock) -> Result<()> {
         rows.rows().try_for_each(|row| self.map_row(row, context, out))

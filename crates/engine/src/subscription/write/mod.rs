@@ -273,6 +273,11 @@ impl Writer {
         self.write(target, routes, &arrangement.run(items, &arena))
     }
 
+    /// The first attempt alone. Unless it stands, nothing is written.
+    pub fn write_folded(&self, target: &mut dyn Target, items: &[Item<'_>]) -> Result<bool> {
+        self.try_folded(target, items, |_| Tactic::default())
+    }
+
     pub fn write(&mut self, target: &mut dyn Target, routes: &[Route], run: &Run<'_>) -> Result<()> {
         let Run { items, script, arrangement } = run;
         if let Some(rest) = self.sift(routes, items)? {
