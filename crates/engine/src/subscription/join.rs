@@ -8,10 +8,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use wakeline_core::{Result, Stop};
+use wakeline_core::contract::Snapshot;
+use wakeline_core::{Error, Result, Stop};
 use wakeline_log::Checkpoint;
 
 use super::apply::{Applier, Halt};
+use super::ledger::TableRecord;
 use super::plan::Action;
 use super::session::Session;
 use super::write::is_refusal;
@@ -22,6 +24,24 @@ use crate::status::TableState;
 /// Catching up ends with a round that takes no longer, or else with the last.
 const SHORT_ROUND: Duration = Duration::from_millis(500);
 const MOST_ROUNDS: usize = 20;
+
+/// Why the tables do not join in this session.
+enum Break {
+    Halted(Halt),
+    Failed(Error),
+}
+
+type Step<T> = std::result::Result<T, Break>;
+
+impl From<Error> for Break {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+fn go_on(halt: Halt) -> Step<()> {
+    if matches!(halt, Halt::Done) { Ok(()) } else { Err(Break::Halted(halt)) }
+}
 
 /// Whether there are live tables to keep flowing, and no write to the others can concern them.
 pub fn is_possible(session: &mut Session<'_>) -> Result<bool> {
@@ -64,41 +84,73 @@ pub fn copy(session: &mut Session<'_>, advanced: &mut bool) -> Result<Option<Hal
     }
     session.floor = Some(session.offset());
     session.commit_durably()?;
-    let (mut second, is_level, mut copied) = (second_session(session)?, Stop::default(), Ok(Halt::Done));
-    let given_up = second.given_up.clone();
-    let applied = std::thread::scope(|threads| {
-        threads.spawn(|| {
-            let mut halt = Halt::Done;
-            copied =
-                contain_panic(|| copy_and_catch_up(&mut second, &joining).map(|it| halt = it)).map(|()| halt);
-            is_level.request();
+    match join(session, &joining, advanced) {
+        Ok(()) => Ok(None),
+        Err(Break::Halted(halt)) => Ok(Some(halt)),
+        Err(Break::Failed(error)) => Err(error),
+    }
+}
+
+fn join(session: &mut Session<'_>, joining: &[usize], advanced: &mut bool) -> Step<()> {
+    let mut second = second_session(session)?;
+    let snapshot = beside(session, &mut second, advanced, take_snapshot)?;
+    // A full log reaches the snapshot only if the backlog before it may go.
+    session.floor = Some(second.offset());
+    session.commit_durably()?;
+    beside(session, &mut second, advanced, |second| {
+        second.link.await_offset(second.offset(), &|| second.given_up.check())?;
+        Ok(evolve::keep_lost_rows(second, &*snapshot)?)
+    })?;
+    // Or each break would keep the same rows aside once more.
+    carry_over(session, &second, joining, |record, copied| record.is_remade = copied.is_remade);
+    session.commit_durably()?;
+    beside(session, &mut second, advanced, |second| {
+        copy::copy(second, &*snapshot, &mut false)?;
+        drop(snapshot);
+        catch_up(second, joining)
+    })?;
+    let met = apply_until(&mut second, checkpoint(session));
+    in_turn_if_refused(session, met)?;
+    let applied = Applier::new(session, Some(checkpoint(&second)))?.run(advanced);
+    go_on(resync::get_past(session, applied)?)?;
+    Ok(adopt(session, second, joining, advanced)?)
+}
+
+/// Applies the live tables' changes for as long as `work` takes.
+fn beside<'a, T: Send>(
+    session: &mut Session<'a>,
+    second: &mut Session<'a>,
+    advanced: &mut bool,
+    work: impl FnOnce(&mut Session<'a>) -> Step<T> + Send,
+) -> Step<T> {
+    let (has_ended, given_up) = (Stop::default(), Stop::default());
+    second.given_up = given_up.clone();
+    let (applied, worked) = std::thread::scope(|threads| {
+        let worker = threads.spawn(|| {
+            let mut worked = None;
+            let contained = contain_panic(|| {
+                worked = Some(work(second));
+                Ok(())
+            });
+            has_ended.request();
+            contained.map(|()| worked.expect("the work has ended"))
         });
-        let applied = Applier::new(session, None).and_then(|it| it.ended_by(&is_level).run(advanced));
+        let applied = Applier::new(session, None).and_then(|it| it.ended_by(&has_ended).run(advanced));
         given_up.request();
-        applied
+        (applied, worker.join().expect("its panics are contained"))
     });
-    let met = match resync::get_past(session, applied)? {
-        Halt::Done => copied.and_then(|halt| match halt {
-            Halt::Done => Applier::new(&mut second, Some(checkpoint(session)))?.run(&mut false),
-            halt => Ok(halt),
-        }),
-        halt => return Ok(Some(halt)),
-    };
-    let halt = match met {
-        // Only the subscription's own session can set a row aside.
-        Err(error) if is_refusal(&error) => {
+    go_on(resync::get_past(session, applied)?)?;
+    in_turn_if_refused(session, worked?)
+}
+
+/// Only the subscription's own session can set a row aside.
+fn in_turn_if_refused<T>(session: &Session<'_>, step: Step<T>) -> Step<T> {
+    match step {
+        Err(Break::Failed(error)) if is_refusal(&error) => {
             session.subscription.desk().copies_in_turn.store(true, Relaxed);
-            Halt::Replan
+            Err(Break::Halted(Halt::Replan))
         }
-        Ok(Halt::Done) => {
-            let applied = Applier::new(session, Some(checkpoint(&second)))?.run(advanced);
-            resync::get_past(session, applied)?
-        }
-        halt => halt?,
-    };
-    match halt {
-        Halt::Done => adopt(session, second, &joining, advanced).map(|()| None),
-        halt => Ok(Some(halt)),
+        step => step,
     }
 }
 
@@ -115,28 +167,46 @@ fn checkpoint(session: &Session<'_>) -> Checkpoint {
     session.ledger.place.as_ref().expect("live tables have a place").checkpoint.clone()
 }
 
-/// Leaves the `joining` tables as the only live ones of `second`.
-fn copy_and_catch_up(second: &mut Session<'_>, joining: &[usize]) -> Result<Halt> {
-    let (link, given_up) = (second.link, second.given_up.clone());
-    let mut source = link.open_source()?;
-    let Some((checkpoint, snapshot)) = second.take_snapshot(&mut *source)? else { return Ok(Halt::Replan) };
-    source.barrier().map_err(|error| error.on_server(&link.feed.server))?;
-    link.await_offset(checkpoint.position.offset, &|| given_up.check())?;
+/// Puts `second` at the snapshot's position.
+fn take_snapshot(second: &mut Session<'_>) -> Step<Box<dyn Snapshot>> {
+    let mut source = second.link.open_source()?;
+    let (checkpoint, snapshot) = second.take_snapshot(&mut *source)?.ok_or(Break::Halted(Halt::Replan))?;
+    source.barrier().map_err(|error| error.on_server(&second.link.feed.server))?;
     second.ledger.place.as_mut().expect("live tables have a place").checkpoint = checkpoint;
-    evolve::keep_lost_rows(second, &*snapshot)?;
-    copy::copy(second, &*snapshot, &mut false)?;
-    drop((snapshot, source));
+    Ok(snapshot)
+}
+
+/// Leaves the `joining` tables as the only live ones of `second`.
+fn catch_up(second: &mut Session<'_>, joining: &[usize]) -> Step<()> {
     for (_, route) in second.routes.iter_mut().enumerate().filter(|(at, _)| !joining.contains(at)) {
         route.action = Action::Fill;
     }
+    let (link, given_up) = (second.link, second.given_up.clone());
     for _ in 0..MOST_ROUNDS {
         let started = Instant::now();
-        match Applier::new(second, Some(link.log().tail()))?.ended_by(&given_up).run(&mut false)? {
-            Halt::Done if started.elapsed() > SHORT_ROUND => {}
-            halt => return Ok(halt),
+        go_on(Applier::new(second, Some(link.log().tail()))?.ended_by(&given_up).run(&mut false)?)?;
+        if started.elapsed() <= SHORT_ROUND {
+            break;
         }
     }
-    Ok(Halt::Done)
+    Ok(())
+}
+
+fn apply_until(second: &mut Session<'_>, until: Checkpoint) -> Step<()> {
+    go_on(Applier::new(second, Some(until))?.run(&mut false)?)
+}
+
+/// Edits the records of the `joining` tables by those that `second` has in memory.
+fn carry_over(
+    session: &mut Session<'_>,
+    second: &Session<'_>,
+    joining: &[usize],
+    edit: impl Fn(&mut TableRecord, &TableRecord),
+) {
+    for name in joining.iter().map(|&at| &second.routes[at].record) {
+        let copied = second.ledger.table(name).expect("each route has a record");
+        session.ledger.edit_table(name, |record| edit(record, copied));
+    }
 }
 
 /// Both sessions stand at one position.
@@ -146,14 +216,11 @@ fn adopt(
     joining: &[usize],
     advanced: &mut bool,
 ) -> Result<()> {
-    for &at in joining {
-        let route = &second.routes[at];
-        let copied = second.ledger.table(&route.record).expect("each route has a record");
-        session.ledger.edit_table(&route.record, |record| {
-            (record.copied_at, record.incarnation) = (copied.copied_at, copied.incarnation.clone());
-        });
-        session.routes[at].table.clone_from(&route.table);
-    }
-    session.floor = None;
+    carry_over(session, &second, joining, |record, copied| {
+        (record.copied_at, record.incarnation) = (copied.copied_at, copied.incarnation.clone());
+    });
+    joining.iter().for_each(|&at| session.routes[at].table.clone_from(&second.routes[at].table));
+    // A later survey was searched only for the interruptions of tables that were live. So it is taken in again.
+    (session.survey, session.floor) = (second.survey, None);
     copy::set_live(session, joining, advanced)
 }

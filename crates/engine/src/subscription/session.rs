@@ -42,7 +42,7 @@ pub fn run(subscription: &Subscription<'_>, link: &Link<'_>, advanced: &mut bool
         halt = Some(match session.work(advanced) {
             Ok(Halt::Done) => return Ok(()),
             Ok(halt) => halt,
-            // The log has dropped what the subscription needs. The next session says so.
+            // The log has dropped what a copy needs, which the next session takes up, or the subscription, which it says.
             Err(error) if error.kind() == ErrorKind::Gap && session.is_left_behind() => Halt::Replan,
             Err(error) if evolve::may_have_outrun(&session, &error) => {
                 holds = session.held.is_empty();
@@ -126,7 +126,8 @@ impl<'a> Session<'a> {
     }
 
     fn is_left_behind(&self) -> bool {
-        self.place().is_some_and(|place| place.checkpoint.position.offset < self.link.log().start().offset)
+        let needed = self.place().map(|place| place.checkpoint.position.offset);
+        needed.into_iter().chain(self.floor).any(|offset| offset < self.link.log().start().offset)
     }
 
     /// Voids the tables whose changes the log holds only in part from this subscription's place on. Returns whether there are any.
@@ -158,7 +159,9 @@ impl<'a> Session<'a> {
         let Some(place) = self.place() else { return Ok(()) };
         self.link.report(&place.checkpoint);
         let offset = self.subscription.desk().cutover.releasable(place.checkpoint.position.offset);
-        self.link.release(self.floor.map_or(offset, |floor| floor.min(offset)))
+        // The live tables keep their hold even if a copy has lost its own.
+        let floor = self.floor.filter(|&floor| floor >= self.link.log().start().offset);
+        self.link.release(floor.map_or(offset, |floor| floor.min(offset)))
     }
 
     fn show_tables(&self) {

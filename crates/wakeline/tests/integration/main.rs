@@ -28,6 +28,7 @@ mod publish;
 mod quarantine;
 mod reload;
 mod schema_changes;
+mod side_copies;
 mod standby;
 mod subscriptions;
 mod support;

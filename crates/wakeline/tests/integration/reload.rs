@@ -67,8 +67,7 @@ fn the_other_tables_flow_while_one_is_added_or_resynced() {
             let mut blocker = pair.target.session();
             blocker.sql(&format!("BEGIN;\n{obstacle};"));
             begin();
-            let waiting =
-                "pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
+            let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
             process.wait_until("the copy", || pair.target.count(waiting) > 0);
             pair.source
                 .sql("UPDATE notes SET n = n + 1;\nINSERT INTO notes SELECT max(id) + 1, 0 FROM notes;");

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 
 use wakeline_core::contract::{Binding, Durability, Format, Operation, Range, Snapshot, Step, Target};
-use wakeline_core::{Change, Context, Error, ErrorKind, Result, RowBlock, Stop};
+use wakeline_core::{Change, Context, Error, ErrorKind, Result, RowBlock, Stop, TableName};
 
 use super::Subscription;
 use super::cascade::Cascades;
@@ -74,6 +74,7 @@ pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut b
         .iter()
         .map(|route| session.target.bind(route.destination()))
         .collect::<Result<Vec<_>>>()?;
+    take_up::await_merges(session)?;
     let mut together = copier.tied_tables(&bindings);
     let families = copier.first_copies(&bindings, &mut together);
     let mut ranges = Vec::new();
@@ -234,8 +235,14 @@ impl Copier<'_> {
     /// The tables that hold rows or are tied to others, parents first. Emptying a parent may cascade, so its children are among them.
     fn tied_tables(&self, bindings: &[Binding]) -> Vec<usize> {
         let is_tied = |at: usize| !bindings[at].parents.is_empty() || !bindings[at].children.is_empty();
-        let mut emptied: Vec<usize> =
-            (0..bindings.len()).filter(|&at| self.routes[at].action == Action::Replace).collect();
+        let is_live = |name: &TableName| {
+            self.routes.iter().any(|route| route.table.name == *name && route.action == Action::Follow)
+        };
+        let may_be_emptied = |&at: &usize| match self.routes[at].action {
+            Action::Refill => bindings[at].children.iter().any(is_live),
+            ref action => *action == Action::Replace,
+        };
+        let mut emptied: Vec<usize> = (0..bindings.len()).filter(may_be_emptied).collect();
         let mut next = 0;
         while let Some(&parent) = emptied.get(next) {
             for child in &bindings[parent].children {

@@ -24,6 +24,13 @@ pub fn take_up(session: &mut Session<'_>) -> Result<()> {
     discard(session, &restarted)
 }
 
+/// A merge beside the live tables commits outside the claim. If it broke off, its last commit may still be
+/// on its way, and the next comparison must see it.
+pub fn await_merges(Session { target, routes, .. }: &mut Session<'_>) -> Result<()> {
+    let mut merged = routes.iter().filter(|route| route.action == Action::Replace);
+    merged.try_for_each(|route| target.await_loads(&route.table.name).and_then(|()| target.commit_rows()))
+}
+
 /// Values that depend on the change are not compared. They stay right if the same map made them from nothing else.
 fn can_go_on(route: &Route, record: &TableRecord) -> bool {
     let mut programs = route.projection.outputs.iter().filter_map(|output| output.program());
