@@ -247,3 +247,15 @@ INSERT INTO a VALUES (1, 0); INSERT INTO b VALUES (1, 1, 0);";
         pair.catch_up();
     }
 }
+
+#[test]
+fn the_copy_of_a_parent_goes_on_with_its_live_child() {
+    const TABLES: &str = "CREATE TABLE a (id integer PRIMARY KEY, n integer);
+CREATE TABLE b (id integer PRIMARY KEY, a integer REFERENCES a ON DELETE CASCADE);";
+    let pair = pair(sqlite().with(TABLES), Engine::POSTGRES.plain_database().unwrap()().with(TABLES));
+    pair.source.sql("INSERT INTO a VALUES (1, 'no number'); INSERT INTO b VALUES (1, NULL)");
+    pair.once(&["--tables", "b"]).succeeds();
+    pair.once(&[]).exits(1).complains(&["id=1"]);
+    pair.source.sql("UPDATE a SET n = 1");
+    pair.catch_up().complains(&["merging public.b"]);
+}
