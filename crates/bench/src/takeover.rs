@@ -13,6 +13,8 @@ use crate::server::Kind;
 const SCHEMA: &str = "CREATE TABLE marker (id integer PRIMARY KEY);
     CREATE TABLE visits (page integer);
 @postgres ALTER TABLE visits REPLICA IDENTITY FULL;";
+/// Written before the signal. The new leader reads again those that the condense job has not yet closed.
+const HELD_ROWS: f64 = 1e6;
 
 pub fn measure(options: &Options, postgres: Kind, report: &mut Report) {
     for (name, kind) in [("takeover", postgres), ("takeover on MySQL", Kind::Mysql(Flavor::Mysql))] {
@@ -38,6 +40,14 @@ fn gap(rig: &Rig, signal: Signal) -> f64 {
         wakeline.wait_for_status(&mut process, state, |it| it["subscribers"][0]["state"] == state);
         process
     });
+    let mut rows = 1;
+    source.sql("INSERT INTO visits VALUES (0)");
+    while (rows as f64) < HELD_ROWS * rig.options.scale {
+        let more = rows.min(50_000);
+        source.sql(&format!("INSERT INTO visits SELECT page FROM visits LIMIT {more}"));
+        rows += more;
+    }
+    poll_until(SystemTime::now(), || target.count("visits") == rows);
     let (is_done, mut watcher) = (AtomicBool::new(false), target.session());
     let seconds = thread::scope(|threads| {
         threads.spawn(|| write_until(&source, &is_done));

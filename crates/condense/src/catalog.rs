@@ -6,6 +6,8 @@
 //!
 //! `head.json` names a recent set, so that opening reads the same few documents however many there
 //! are. It also carries the place of a job that has had nothing to write since that set.
+//! A writer that stalls within that write would put back an older one. So from a *fence* on, the head is
+//! also kept under the fence's number, which no earlier writer has.
 //!
 //! Before a file is stored or dropped, an *intent* names it with its set. Once that set exists, a
 //! named file that it does not list never will be, so anyone may delete it.
@@ -21,6 +23,7 @@ use crate::{OpenSet, Store, Token};
 
 const FORMAT: u32 = 1;
 const HEAD: &str = "catalog/head.json";
+const HEADS: &str = "catalog/heads";
 pub(crate) const SETS: &str = "catalog/sets";
 const INTENTS: &str = "catalog/intents";
 const SETS_AT_ONCE: usize = 64;
@@ -38,6 +41,9 @@ pub struct Progress {
     pub place: Option<serde_json::Value>,
     /// The name of the document that describes the tables.
     tables: String,
+    /// The set that was the last fence, or 0.
+    #[serde(default)]
+    fence: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,7 +140,7 @@ impl Catalog {
     /// Changes nothing. A place without a catalog gives an empty one.
     pub fn open(store: Store) -> Result<Self> {
         let mut catalog = Self { store, progress: Progress::default(), tables: Tables::new() };
-        catalog.progress = match catalog.read(HEAD)? {
+        catalog.progress = match catalog.head()? {
             Some(head) => head,
             None => match catalog.store.list(SETS)?.last() {
                 Some(newest) => catalog.require::<Set>(newest)?.progress,
@@ -156,7 +162,7 @@ impl Catalog {
             let parse = |(number, bytes): (u64, Option<bytes::Bytes>)| match bytes {
                 Some(bytes) => Some(self.parse(&set_path(number), &bytes)),
                 // Retention may have deleted it since the catalog was opened.
-                None if self.require::<Progress>(HEAD).is_ok_and(|head| head.expired >= number) => None,
+                None if self.head().ok().flatten().is_some_and(|head| head.expired >= number) => None,
                 None => Some(Err(self.damage(&set_path(number), "it is missing"))),
             };
             match self.store.get_all(&paths) {
@@ -201,7 +207,7 @@ impl Catalog {
         if !self.store.create(&set_path(self.progress.set), document(&set))? {
             return Err(self.overtaken());
         }
-        self.write(HEAD, &self.progress)
+        self.write_head()
     }
 
     /// Stores `progress` and `tables` without a new set, so the catalog does not grow.
@@ -211,25 +217,45 @@ impl Catalog {
             return Err(self.overtaken());
         }
         self.save_tables()?;
-        self.write(HEAD, &self.progress)
+        self.write_head()
     }
 
     /// Takes the next number with a set without files, so that no earlier writer can publish or save again.
     pub fn fence(mut self, now: Micros) -> Result<Self> {
         let next = self.progress.set + 1;
-        match self.commit(Vec::new(), now) {
+        match self.commit_fence(now) {
             // The earlier writer has just made its last set.
             Err(_) if self.store.get(&set_path(next))?.is_some() => {
                 let mut later = Self::open(self.store)?;
-                later.commit(Vec::new(), now).map(|()| later)
+                later.commit_fence(now).map(|()| later)
             }
             outcome => outcome.map(|()| self),
         }
     }
 
+    fn commit_fence(&mut self, now: Micros) -> Result<()> {
+        self.progress.fence = self.progress.set + 1;
+        self.commit(Vec::new(), now)?;
+        let (heads, own) = (self.store.list(HEADS)?, head_path(self.progress.fence));
+        heads.iter().filter(|&path| *path < own).try_for_each(|path| self.store.delete(path))
+    }
+
+    /// Whoever was fenced off knows only of earlier sets.
+    fn head(&self) -> Result<Option<Progress>> {
+        let fenced = self.store.list(HEADS)?.last().map_or(Ok(None), |path| self.read(path))?;
+        Ok(self.read::<Progress>(HEAD)?.into_iter().chain(fenced).max_by_key(|head| head.set))
+    }
+
+    fn write_head(&self) -> Result<()> {
+        if self.progress.fence > 0 {
+            self.write(&head_path(self.progress.fence), &self.progress)?;
+        }
+        self.write(HEAD, &self.progress)
+    }
+
     /// Catches a writer that has stalled for so long that retention has freed its next number again.
     fn check_head(&self) -> Result<()> {
-        let is_behind = self.read::<Progress>(HEAD)?.is_some_and(|head| head.set > self.progress.set);
+        let is_behind = self.head()?.is_some_and(|head| head.set > self.progress.set);
         if is_behind { Err(self.overtaken()) } else { Ok(()) }
     }
 
@@ -311,6 +337,10 @@ impl Catalog {
 
 pub(crate) fn set_path(number: u64) -> String {
     format!("{SETS}/{number:010}.json")
+}
+
+fn head_path(fence: u64) -> String {
+    format!("{HEADS}/{fence:010}.json")
 }
 
 fn document(content: &impl Serialize) -> Vec<u8> {

@@ -165,7 +165,20 @@ fn a_fence_stops_an_earlier_writer_whichever_is_quicker() {
     let folder = TempDir::new().unwrap();
     let (mut earlier, later) = (Writer::new(&folder, CondenseOption::Part), catalog(&folder));
     earlier.insert_and_publish(1, 0).unwrap();
-    assert_eq!(later.fence(Micros(0)).unwrap().progress.set, 2);
+    let mut later = later.fence(Micros(0)).unwrap();
+    assert_eq!(later.progress.set, 2);
+    for _ in 0..2 {
+        let stalled = later.progress.clone();
+        later = catalog(&folder).fence(Micros(0)).unwrap();
+        later.progress.place = Some(later.progress.set.into());
+        later.save().unwrap();
+        // Writes that were under way at the fence.
+        for path in ["catalog/head.json".into(), format!("catalog/heads/{:010}.json", stalled.set)] {
+            later.write(&path, &stalled).unwrap();
+        }
+        assert_eq!(catalog(&folder).progress, later.progress);
+    }
+    assert_eq!(later.store.list("catalog/heads").unwrap().len(), 2);
     assert!(earlier.catalog.save().is_err() && earlier.insert_and_publish(2, 0).is_err());
     assert_eq!(keys(&folder), [1]);
 }

@@ -1,4 +1,7 @@
 //! Locks are exclusive advisory locks, and signs are shared ones. Any account can read both in `pg_locks`.
+//!
+//! A pooler may hand a session, locks and all, to the application, and then gives it that client's name. So
+//! each also shows its `application_name` as a sign, and one that has come to have another is never ended.
 
 use wakeline_core::contract::{Arbiter, Holder, Locks};
 use wakeline_core::{Result, Stop};
@@ -27,17 +30,24 @@ fn showing(signs: &[String]) -> String {
     calling("pg_try_advisory_lock_shared", signs)
 }
 
+fn showing_name() -> String {
+    let key = key("'named ' || pg_catalog.current_setting('application_name')");
+    format!("SELECT pg_catalog.pg_try_advisory_lock_shared({key});")
+}
+
 impl Arbiter for Postgres {
     fn locks(&self, stop: &Stop) -> Result<Box<dyn Locks>> {
         let session = Session::open(&self.address, stop)?;
         let (host, process) = (whoami::hostname().unwrap_or_default(), std::process::id());
         let name = format!("{} {process} on {host}", self.address.application_name);
         session.query("SELECT pg_catalog.set_config('application_name', $1, false)", &[&name])?;
+        session.execute(&showing_name())?;
         Ok(Box::new(session))
     }
 
     fn mark_sessions(&self, signs: &[String]) {
-        *self.address.marking.lock() = if signs.is_empty() { String::new() } else { showing(signs) };
+        *self.address.marking.lock() =
+            if signs.is_empty() { String::new() } else { showing_name() + &showing(signs) };
     }
 }
 
@@ -92,6 +102,10 @@ impl Locks for Session {
     }
 
     fn end_session(&mut self, session: u64) -> Result<()> {
-        self.execute(&format!("SELECT pg_catalog.pg_terminate_backend({session})"))
+        self.execute(&format!(
+            "SELECT pg_catalog.pg_terminate_backend(pid) FROM {HELD} JOIN pg_catalog.pg_stat_activity USING (pid)
+             WHERE pid = {session} AND key = {}",
+            key("'named ' || application_name")
+        ))
     }
 }

@@ -22,6 +22,8 @@ pub struct Retention {
     pub held_bytes: u64,
     /// How much more it will keep before it drops changes, if it ever does.
     pub headroom_bytes: Option<u64>,
+    /// Grows with all that a stream would have to read through, captured or not. It may fall at any time.
+    pub written_bytes: u64,
 }
 
 pub trait Source: Database {

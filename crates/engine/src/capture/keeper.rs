@@ -116,7 +116,7 @@ fn release(feed: &Feed<'_>) -> Result<Option<Offset>> {
 
 /// There is no `most_held` for a source that keeps its changes whoever has read them.
 fn is_endangered(retention: Retention, most_held: Option<u64>) -> bool {
-    let Retention { held_bytes, headroom_bytes } = retention;
+    let Retention { held_bytes, headroom_bytes, .. } = retention;
     most_held.is_some_and(|most| held_bytes > most)
         || headroom_bytes.is_some_and(|headroom| headroom < held_bytes / 3)
 }
@@ -135,7 +135,7 @@ fn detach(feed: &Feed<'_>, subscriber: &str, retention: Retention) -> Result<()>
 
 #[test]
 fn a_source_that_keeps_its_changes_anyway_is_endangered_only_by_their_expiry() {
-    let holding = |headroom_bytes| Retention { held_bytes: 900, headroom_bytes };
+    let holding = |headroom_bytes| Retention { held_bytes: 900, headroom_bytes, written_bytes: 0 };
     assert!(is_endangered(holding(None), Some(899)) && !is_endangered(holding(None), Some(900)));
     assert!(!is_endangered(holding(None), None) && !is_endangered(holding(Some(300)), None));
     assert!(is_endangered(holding(Some(299)), None));

@@ -14,6 +14,9 @@ const NAP: Duration = Duration::from_millis(200);
 /// The least time between two writes that serve only to let the source forget.
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
+/// What a standby is left to read again, of the change log and of the source's own. Each takes a second or two.
+const TAKEOVER_LOG_BYTES: u64 = 32 << 20;
+const TAKEOVER_SOURCE_BYTES: u64 = 128 << 20;
 
 struct Cycles<'a, 's> {
     session: Session<'s>,
@@ -61,10 +64,11 @@ impl Cycles<'_, '_> {
             return stopped.map(|()| false);
         }
         let is_pressed = link.log().bytes() >= self.session.log_limit() / 2;
+        let slows_takeover = self.slows_takeover();
         if self.session.schedule.is_asleep() {
             let tail = link.log().tail().position.offset;
             if self.session.schedule.is_time_to_wake(Instant::now())
-                || (is_pressed || self.strains_source()) && tail > self.session.offset()
+                || (is_pressed || slows_takeover || self.strains_source()) && tail > self.session.offset()
             {
                 self.begin(tail);
             }
@@ -74,7 +78,14 @@ impl Cycles<'_, '_> {
         let has_ended = has_goal && (link.feed.once || self.session.schedule.ends_cycle(Instant::now()));
         let is_last = has_goal && self.is_asked(JobCommand::Shutcond)
             || has_ended && (link.feed.once || job.is_batch());
-        if is_last || has_goal && self.is_asked(JobCommand::Fileswitch) || self.is_switch_due(is_pressed) {
+        let is_level = has_goal || self.session.schedule.is_asleep();
+        let unsaved = self.session.unsaved_bytes;
+        let eases_takeover = slows_takeover && (is_level && unsaved > 0 || unsaved >= TAKEOVER_LOG_BYTES);
+        if is_last
+            || eases_takeover
+            || has_goal && self.is_asked(JobCommand::Fileswitch)
+            || self.is_switch_due(is_pressed)
+        {
             self.session.switch()?;
         }
         if is_last || Instant::now() >= self.next_expiry {
@@ -167,6 +178,20 @@ impl Cycles<'_, '_> {
     fn strains_source(&self) -> bool {
         let feed = self.session.link.feed;
         feed.shared().retention.held_bytes > feed.project.model.servers[&feed.server].source_budget.0 / 2
+    }
+
+    /// A new leader reads all since the job's stored place before any subscriber gets something new.
+    fn slows_takeover(&mut self) -> bool {
+        let session = &mut self.session;
+        let (link, written) = (session.link, session.link.feed.shared().retention.written_bytes);
+        // It is 0 until the source has been asked.
+        if written > 0 {
+            let before = session.source_written.replace(written).unwrap_or(written);
+            session.source_growth += written.saturating_sub(before);
+        }
+        link.feed.has_standby()
+            && (session.source_growth >= TAKEOVER_SOURCE_BYTES
+                || session.unsaved_bytes + link.log().bytes_after(session.offset()) >= TAKEOVER_LOG_BYTES)
     }
 
     fn wait(&mut self) -> Result<()> {

@@ -35,6 +35,9 @@ pub struct Session<'a> {
     /// How much of the log has been read since the place was last stored, and when that was.
     pub unsaved_bytes: u64,
     pub saved_at: Instant,
+    /// How much the source's own log has grown since then, and its size at the last look.
+    pub source_growth: u64,
+    pub source_written: Option<u64>,
     /// The files and records closed so far.
     pub closed: (u64, u64),
 }
@@ -81,6 +84,8 @@ impl<'a> Session<'a> {
                 .map_or_else(|| first_place(link), |place| Ok(place.checkpoint.clone()))?,
             unsaved_bytes: 0,
             saved_at: Instant::now(),
+            source_growth: 0,
+            source_written: None,
             closed: (0, 0),
         };
         let is_lost = place.is_none() && !session.catalog.tables.is_empty();
@@ -115,7 +120,7 @@ impl<'a> Session<'a> {
         let files = self.catalog.publish(&mut self.open, &prefix, Micros::now())?;
         self.closed.0 += files.len() as u64;
         self.closed.1 += files.iter().map(|file| file.records).sum::<u64>();
-        (self.unsaved_bytes, self.saved_at) = (0, Instant::now());
+        (self.unsaved_bytes, self.saved_at, self.source_growth) = (0, Instant::now(), 0);
         if !files.is_empty() {
             self.schedule.switched(self.saved_at);
         }

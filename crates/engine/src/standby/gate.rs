@@ -63,6 +63,10 @@ impl Feed<'_> {
         self.project.standby.with(&self.server, |post| post.has_rival) == Some(true)
     }
 
+    pub fn has_standby(&self) -> bool {
+        self.project.standby.with(&self.server, |post| post.standby.is_some()) == Some(true)
+    }
+
     /// Fails once another process has taken over, or may have. One that knows of no standby goes on without its source.
     pub fn confirm_lead(&self) -> Result<()> {
         let verdict = |post: &mut Post| match &post.seat {

@@ -35,7 +35,9 @@ impl Lease {
         for subscriber in project.subscribers_of(source).iter().filter(|it| runs(it.name())) {
             let name = subscriber.name();
             let lock = if is_shared { format!("lease {capture}") } else { format!("lease {capture} {name}") };
-            lease.reach.extend([source, subscriber.target()].map(|it| (it.into(), format!("under {lock}"))));
+            lease.reach.push((source.into(), format!("under {lock}")));
+            // Sites that each say `localhost` may give their captures one name, and share a target.
+            lease.reach.push((subscriber.target().into(), format!("under {lock} for {name}")));
             lease.locks.push(lock);
             lease.subscribers.push(name.into());
             work.push(name.to_owned());

@@ -1,8 +1,8 @@
 //! Waiting for a lease: following what its holder shows, and taking it once that has stood still.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use wakeline_core::contract::{Holder, Locks};
 use wakeline_core::{Error, ErrorKind, Result};
@@ -19,14 +19,26 @@ const OTHER_WORK: &str = "the leader runs other subscribers or tables of this so
 const HAS_ONLY_COPY: &str = "past its source_budget, the leader's change log is the only copy of changes that a subscriber needs, \
     so this process does not take over\n  fix: let that subscriber catch up, with the leader running. If its state folder \
     is gone, reload or restart this process, and run `wakeline resync --all`";
+/// How often a destination that was in reach is tried again.
+const LOOK_INTERVAL: Duration = Duration::from_secs(60);
 
 struct Waiter<'a, 's> {
     sentry: &'a mut Sentry<'s>,
     locks: &'a mut dyn Locks,
     lease: &'a Lease,
     vigil: Vigil,
-    /// The subscribers whose stored positions this process has found.
-    recalled: BTreeSet<String>,
+    /// By subscriber.
+    places: BTreeMap<String, Sighting>,
+    /// The session that this process has last asked the server to end.
+    ousted: Option<u64>,
+}
+
+/// What this process has seen of a subscriber's stored position.
+#[derive(Default)]
+struct Sighting {
+    is_found: bool,
+    fault: Option<String>,
+    next_look: Option<Instant>,
 }
 
 /// Returns with the lease.
@@ -34,7 +46,8 @@ pub(super) fn wait(sentry: &mut Sentry<'_>, locks: &mut dyn Locks, lease: &Lease
     let of_subscribers = lease.subscribers.iter().flat_map(|name| [lease::paused(name), lease::placed(name)]);
     let always = [OWN.clone(), sentry.crew.clone(), lease.work.clone(), ONLY_COPY.into()];
     let signs: Vec<String> = lease::beats().chain(of_subscribers).chain(always).collect();
-    let mut waiter = Waiter { sentry, locks, lease, vigil: Vigil::default(), recalled: BTreeSet::new() };
+    let mut waiter =
+        Waiter { sentry, locks, lease, vigil: Vigil::default(), places: BTreeMap::new(), ousted: None };
     let (mut looked_at, mut is_queued) = (Instant::now(), false);
     loop {
         let Waiter { locks, vigil, .. } = &mut waiter;
@@ -77,7 +90,7 @@ impl Waiter<'_, '_> {
     }
 
     fn watch(&mut self, holder: &Holder, has_beaten: bool) -> Result<()> {
-        let feed @ Feed { project, server, once, .. } = self.sentry.feed;
+        let feed @ Feed { project, once, .. } = self.sentry.feed;
         let may_wait = !once && !project.standby.is_visitor.load(Ordering::Relaxed);
         if has_beaten && !may_wait {
             return Err(led_elsewhere(&holder.client));
@@ -92,23 +105,34 @@ impl Waiter<'_, '_> {
         let mut trouble =
             (self.vigil.verdict(&self.lease.work) == Some(false)).then(|| OTHER_WORK.to_owned());
         if self.vigil.has_lapsed() && self.may_take_over() {
-            match self.locks.end_session(holder.session) {
-                Err(error) if error.kind() == ErrorKind::Setup => {
-                    let cause =
-                        format!("the leader has stalled, and its session cannot be ended: {}", error.cause());
-                    let error = Error::new(ErrorKind::Setup, cause)
-                        .with_fix("run both processes with the same accounts");
-                    trouble = Some(if may_wait { error.to_string() } else { return Err(error) });
+            match self.oust(holder) {
+                Err(error) if error.kind() == ErrorKind::Setup && may_wait => {
+                    trouble = Some(error.to_string())
                 }
-                Ok(()) => tracing::warn!(
-                    "server {server}: {} has given no sign of life for {LAPSE:?}",
-                    holder.client
-                ),
-                Err(error) => return Err(error),
+                outcome => outcome?,
             }
         }
         self.show(&holder.client, trouble);
         Ok(())
+    }
+
+    fn oust(&mut self, holder: &Holder) -> Result<()> {
+        if self.ousted.replace(holder.session) != Some(holder.session) {
+            let server = &self.sentry.feed.server;
+            tracing::warn!("server {server}: {} has given no sign of life for {LAPSE:?}", holder.client);
+        }
+        let (cause, fix) = match self.locks.end_session(holder.session) {
+            Err(error) if error.kind() == ErrorKind::Setup => {
+                (format!("cannot be ended: {}", error.cause()), "run both processes with the same accounts")
+            }
+            Ok(()) if self.vigil.silence() > 2 * LAPSE => (
+                "does not end".into(),
+                "end it on the server, and connect directly rather than through a pooler",
+            ),
+            outcome => return outcome,
+        };
+        Err(Error::new(ErrorKind::Setup, format_args!("the leader has stalled, and its session {cause}"))
+            .with_fix(fix))
     }
 
     /// Takes in what only the leader's state folder has.
@@ -141,25 +165,33 @@ impl Waiter<'_, '_> {
         Ok(())
     }
 
-    /// Finds a destination that is one place to the leader and another here, such as a local folder.
+    /// Finds a destination that is out of reach here, or is another place than the leader's, such as a local folder.
     fn look_for_places(&mut self) {
         let Feed { project, server, .. } = self.sentry.feed;
         let mut stranger = None;
         for subscriber in project.subscribers_of(server) {
-            let name = subscriber.name();
-            if self.vigil.verdict(&lease::placed(name)) == Some(true) && !self.recalled.contains(name) {
-                match subscriber.recall() {
-                    Ok(Some(_)) => _ = self.recalled.insert(name.into()),
-                    Ok(None) => {
-                        stranger = Some(format!(
-                            "the leader has stored a position for {name}, but {} has none as seen from here, so this process does not take over\n  \
-                         fix: give both processes the same place, such as a shared folder or S3",
-                            subscriber.target()
-                        ))
-                    }
-                    // A takeover would wait for it too.
-                    Err(_) => {}
-                }
+            let (name, target) = (subscriber.name(), subscriber.target());
+            if self.vigil.verdict(&lease::placed(name)) != Some(true) && !self.places.contains_key(name) {
+                continue;
+            }
+            let place = self.places.entry(name.into()).or_default();
+            if place.next_look.is_none_or(|at| Instant::now() >= at) {
+                let recalled = subscriber.recall();
+                place.is_found |= matches!(recalled, Ok(Some(_)));
+                place.fault = recalled.err().map(|error| {
+                    format!("a takeover would wait until the position of {name} can be read: {error}")
+                });
+                let is_well = place.is_found && place.fault.is_none();
+                place.next_look = Some(Instant::now() + if is_well { LOOK_INTERVAL } else { 2 * BEAT });
+            }
+            if !place.is_found
+                && place.fault.is_none()
+                && self.vigil.verdict(&lease::placed(name)) == Some(true)
+            {
+                stranger = Some(format!(
+                    "the leader has stored a position for {name}, but {target} has none as seen from here, so this process does not take over\n  \
+                     fix: give both processes the same place, such as a shared folder or S3. For a copy of its own, give {name} another name"
+                ));
             }
         }
         self.sentry.post(|post| post.stranger = stranger);
@@ -178,7 +210,8 @@ impl Waiter<'_, '_> {
     }
 
     fn show(&self, leader: &str, trouble: Option<String>) {
-        let (server, trouble) = (&self.sentry.feed.server, self.obstacle().or(trouble));
+        let fault = || self.places.values().find_map(|place| place.fault.clone());
+        let (server, trouble) = (&self.sentry.feed.server, self.obstacle().or(trouble).or_else(fault));
         let seat = Seat::Waiting { leader: leader.into(), trouble: trouble.clone() };
         let (known, known_trouble) = match self.sentry.post(|post| std::mem::replace(&mut post.seat, seat)) {
             Seat::Waiting { leader, trouble } => (leader, trouble),

@@ -208,6 +208,7 @@ impl Source for MysqlSource {
         let age = Micros::now().seconds_since(time).max(1.0);
         let headroom = |kept: u64| (held_bytes as f64 * (kept as f64 / age - 1.0)) as u64;
         let kept = if held_bytes == 0 { None } else { status::expiry(&mut self.server.session)?.seconds };
-        Ok(Retention { held_bytes, headroom_bytes: kept.map(headroom) })
+        let written_bytes = files.iter().map(|file| file.coordinates.at).sum();
+        Ok(Retention { held_bytes, headroom_bytes: kept.map(headroom), written_bytes })
     }
 }

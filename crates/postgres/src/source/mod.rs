@@ -82,11 +82,12 @@ impl Server {
             ));
         }
         let bytes = |column| row.get::<_, Option<i64>>(column).map(|bytes| bytes.max(0) as u64);
+        let held_bytes = bytes(2).unwrap_or(0);
         Ok(Some(Slot {
             confirmed: row.get::<_, Option<PgLsn>>(0).map(u64::from),
             lost: row.get::<_, Option<bool>>(1) == Some(true),
             lacks_failover: row.get::<_, Option<bool>>(5) == Some(true),
-            retention: Retention { held_bytes: bytes(2).unwrap_or(0), headroom_bytes: bytes(3) },
+            retention: Retention { held_bytes, headroom_bytes: bytes(3), written_bytes: held_bytes },
         }))
     }
 

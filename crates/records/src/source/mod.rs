@@ -223,6 +223,6 @@ impl Source for UnloadSource {
     fn retention(&mut self) -> Result<Retention> {
         let held_bytes =
             self.store.manifest()?.map_or(0, |manifest| manifest.changes().map(|frames| frames.bytes).sum());
-        Ok(Retention { held_bytes, headroom_bytes: None })
+        Ok(Retention { held_bytes, ..Retention::default() })
     }
 }

@@ -107,7 +107,7 @@ impl Source for SqliteSource {
 
     fn retention(&mut self) -> Result<Retention> {
         let held_bytes = self.database.read(|connection| self.capture.held_bytes(connection))?;
-        Ok(Retention { held_bytes, headroom_bytes: None })
+        Ok(Retention { held_bytes, ..Retention::default() })
     }
 }
 

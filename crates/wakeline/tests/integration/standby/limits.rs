@@ -24,9 +24,15 @@ fn a_leader_outlasts_cut_connections_and_a_source_that_is_down() {
     }
     assert!(!second.process().stderr().contains("takes over"));
 
+    // As if a pooler had handed one of the leader's sessions to the application.
+    let mut application = shop.session();
+    let marked = "SELECT count(*) FROM pg_replication_slots WHERE database = current_database()
+        AND pg_try_advisory_lock_shared(hashtextextended('wakeline under lease ' || slot_name, 0))";
+    assert!(application.number(marked) > 0);
     first.process().signal(Signal::SIGSTOP);
     add_items(&shop, 5);
     second.process().wait_equal(&shop, &reports);
+    assert_eq!(application.number("SELECT 1"), 1);
     add_items(&depot, 5);
     to_depot.come_up();
     second.process().wait_until("the other source", || reports.count("stock") == 25);
@@ -91,13 +97,19 @@ fn a_standby_does_not_give_up_changes_that_only_the_leader_has() {
 }
 
 #[test]
-fn a_standby_notices_a_folder_that_is_not_shared() {
-    let shop = stocked(Engine::POSTGRES.database());
-    let reports = Engine::POSTGRES.database();
-    let rest = format!("{REPORTING}[condense.lake]\nsource = 'shop'\nto = 'lake'");
+fn a_standby_notices_a_place_that_it_lacks_and_has_files_switched_early() {
+    let (shop, reports) = (stocked(Engine::POSTGRES.database()), Engine::POSTGRES.database());
+    shop.sql("CREATE TABLE pages (id integer PRIMARY KEY, body text)");
+    let rest = format!("{REPORTING}[condense.lake]\nsource = 'shop'\ntables = ['pages']\nto = 'lake'");
     let [mut first, mut second] = Machine::pair(&[("shop", &shop.url), ("reports", &reports.url)], &rest);
+    let says = |text: &'static str| move |it: &Json| it["sources"][0]["error"].to_string().contains(text);
     first.start(&[]).shows("running", &["reporting", "lake"]);
-    second
-        .start(&[])
-        .wait_for("it to hold off", |it| it["sources"][0]["error"].to_string().contains("shared folder"));
+    second.wakeline.write("lake", "not a folder");
+    second.start(&[]).wait_for("a warning", says("a takeover would wait"));
+    std::fs::remove_file(second.wakeline.path("lake")).unwrap();
+
+    shop.sql("INSERT INTO pages SELECT id, repeat('x', 1 << 20) FROM generate_series(1, 33) AS id");
+    let set = first.wakeline.path("lake/catalog/sets/0000000001.json");
+    first.process().wait_until("an early file switch", || set.exists());
+    second.wait_for("it to hold off", says("shared folder"));
 }

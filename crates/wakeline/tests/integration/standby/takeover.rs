@@ -1,5 +1,6 @@
 //! Whether the leader is killed or frozen, nothing is lost or doubled.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use crate::support::*;
 const BANK: &str = "
     CREATE TABLE totals (id integer PRIMARY KEY, balance bigint);
     INSERT INTO totals VALUES (1, 0);
+    CREATE TABLE rates (id integer PRIMARY KEY, old integer, rate integer);
     CREATE TABLE transfers (amount integer);
 @postgres ALTER TABLE transfers REPLICA IDENTITY FULL;";
 const AUDIT: &str = "SELECT (SELECT balance FROM totals), (SELECT coalesce(sum(amount), 0) FROM transfers)";
@@ -107,7 +109,14 @@ fn takes_over_and_back(route: Route) {
         second.shows("standby", &["shop"]);
         first.run("fileswitch --service lake").succeeds();
 
+        source.sql("INSERT INTO rates VALUES (1, 10, 100)");
         freeze_in_a_transaction(&mut first, &target);
+        // Nobody sees this happen, and the rows of both shapes have three integers.
+        source.sql(
+            "INSERT INTO rates VALUES (2, 20, 200);
+             ALTER TABLE rates DROP old, ADD fee integer DEFAULT 7;
+             INSERT INTO rates VALUES (3, 300, 8);",
+        );
         await_changes(&mut second, &source, &target);
         second.shows("running", &["reporting", "lake"]);
         first.process().signal(Signal::SIGCONT);
@@ -131,6 +140,11 @@ fn takes_over_and_back(route: Route) {
         let rows: Vec<Json> = rows.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!(Vec::from_iter(rows.iter().map(|row| row["amount"].as_i64().unwrap())), expected);
         assert!(rows.is_sorted_by_key(|row| row["DTL__CAPXRESTART1"].as_str()));
+        let rows = first.run(&format!("extract rates --service {job}")).succeeds().stdout;
+        let rows = rows.lines().map(|line| serde_json::from_str::<Json>(line).unwrap());
+        let rates: BTreeSet<_> =
+            rows.filter_map(|row| Some((row["id"].as_i64()?, row["rate"].as_i64()))).collect();
+        assert_eq!(Vec::from_iter(rates), [(1, Some(100)), (2, Some(200)), (3, Some(300))]);
     }
     let log = first.stop().stderr;
     assert!(!log.contains("resync") && !log.contains("has stopped"), "{log}");
