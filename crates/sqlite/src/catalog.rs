@@ -1,6 +1,8 @@
 //! What a database file holds.
 
-use rusqlite::Connection;
+use std::collections::HashMap;
+
+use rusqlite::{Connection, Params};
 use wakeline_core::contract::ListedTable;
 use wakeline_core::{Error, Result, Table, TableName};
 use wakeline_sql::shadow::{MARK, MESH_PREFIX};
@@ -53,18 +55,35 @@ impl Object {
 pub struct Catalog<'c> {
     pub connection: &'c Connection,
     pub objects: Vec<Object>,
+    /// The place in `objects`, by the name in lower case and whether it is a trigger's.
+    places: HashMap<(String, bool), usize>,
 }
 
 impl<'c> Catalog<'c> {
     /// Must run in a transaction, which the catalog is then true of.
     pub fn load(connection: &'c Connection) -> Outcome<Self> {
+        Self::read(connection, "pragma_table_list", "TRUE", [])
+    }
+
+    /// Like [`Self::load`], with just what describes one table: itself, its indexes and triggers, and
+    /// its parents. Reading all for each of many tables would take the square of their number.
+    pub fn around(connection: &'c Connection, name: &str) -> Outcome<Self> {
+        let names = "(SELECT ?1 AS asked UNION SELECT \"table\" FROM pragma_foreign_key_list(?1, 'main'))";
+        let condition = format!("s.tbl_name = ?1 COLLATE NOCASE OR s.name COLLATE NOCASE IN {names}");
+        Self::read(connection, &format!("{names}, pragma_table_list(asked)"), &condition, [name])
+    }
+
+    fn read(connection: &'c Connection, tables: &str, condition: &str, given: impl Params) -> Outcome<Self> {
         // The pragmas answer from a cache that only a query brings up to date.
         connection.has_row("SELECT 1 FROM sqlite_schema")?;
-        let sql = "WITH listed AS MATERIALIZED (SELECT * FROM pragma_table_list WHERE schema = 'main') \
-                   SELECT s.rowid, coalesce(l.type, s.type), s.name, s.tbl_name, coalesce(s.rootpage, 0), \
-                          coalesce(s.sql, ''), l.wr IS 1, l.strict IS 1 \
-                   FROM sqlite_schema s LEFT JOIN listed l ON l.name = s.name AND s.type = 'table' ORDER BY 1";
-        let objects = connection.all(sql, [], |row| {
+        let sql = format!(
+            "WITH listed AS MATERIALIZED (SELECT DISTINCT name, type, wr, strict FROM {tables} WHERE schema = 'main') \
+             SELECT s.rowid, coalesce(l.type, s.type), s.name, s.tbl_name, coalesce(s.rootpage, 0), \
+                    coalesce(s.sql, ''), l.wr IS 1, l.strict IS 1 \
+             FROM sqlite_schema s LEFT JOIN listed l ON l.name = s.name AND s.type = 'table' \
+             WHERE {condition} ORDER BY 1"
+        );
+        let objects = connection.all(&sql, given, |row| {
             let kind = match row.get::<_, String>(1)?.as_str() {
                 "table" => Kind::Table,
                 "view" => Kind::View,
@@ -83,12 +102,20 @@ impl<'c> Catalog<'c> {
                 strict: row.get(7)?,
             })
         })?;
-        Ok(Self { connection, objects })
+        let key = |object: &Object| (object.name.to_ascii_lowercase(), object.kind == Kind::Trigger);
+        Ok(Self { connection, places: objects.iter().map(key).zip(0..).collect(), objects })
     }
 
     /// The table, view or index of this name. Triggers have names of their own.
     pub fn find(&self, name: &str) -> Option<&Object> {
-        self.objects.iter().find(|object| same(&object.name, name) && object.kind != Kind::Trigger)
+        self.places.get(&(name.to_ascii_lowercase(), false)).map(|&at| &self.objects[at])
+    }
+
+    /// The object of any kind whose name is spelled just so.
+    pub fn named(&self, name: &str) -> Option<&Object> {
+        let place = |is_trigger| self.places.get(&(name.to_ascii_lowercase(), is_trigger));
+        let objects = [true, false].into_iter().filter_map(place).map(|&at| &self.objects[at]);
+        objects.filter(|object| object.name == name).min_by_key(|object| object.rank)
     }
 
     /// The triggers on a table that are not Wakeline's.
@@ -162,5 +189,27 @@ impl<'c> Catalog<'c> {
         let span = bound("max")?.abs_diff(bound("min")?).saturating_add(1);
         let room = number("PRAGMA page_count")? * number("PRAGMA page_size")? / LEAST_ROW_BYTES;
         Ok((span <= room.unsigned_abs()).then_some(span))
+    }
+}
+
+#[test]
+fn the_part_around_a_table_describes_it_as_the_whole_does() {
+    let connection = Connection::open_in_memory().unwrap();
+    let schema = "CREATE TABLE Parent (id integer PRIMARY KEY, code text UNIQUE) STRICT;
+        CREATE TABLE child (id integer PRIMARY KEY REFERENCES CHILD, a REFERENCES PARENT, b REFERENCES parent (code),
+                            c REFERENCES gone, d REFERENCES seen) WITHOUT ROWID;
+        CREATE INDEX by_sum ON CHILD (a + b) WHERE c;
+        CREATE VIEW seen AS SELECT 1 AS one;
+        CREATE VIRTUAL TABLE words USING fts5 (word);
+        CREATE TABLE other (id);
+        CREATE TRIGGER child AFTER INSERT ON other BEGIN SELECT 1; END";
+    connection.execute_batch(schema).unwrap();
+    let whole = Catalog::load(&connection).ok().unwrap();
+    for name in ["parent", "Child", "words", "words_data", "seen", "by_sum", "gone"] {
+        let part = Catalog::around(&connection, name).ok().unwrap();
+        let describe = |it: &Catalog<'_>| it.describe(&[TableName::new("", name)], |_| String::new()).ok();
+        assert_eq!(describe(&part).unwrap(), describe(&whole).unwrap(), "{name}");
+        assert_eq!(part.find(name).map(|it| it.kind), whole.find(name).map(|it| it.kind), "{name}");
+        assert!(part.find("other").is_none());
     }
 }

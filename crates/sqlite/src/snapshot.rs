@@ -85,7 +85,7 @@ impl SqliteSnapshot {
 impl Snapshot for SqliteSnapshot {
     fn divide(&self, table: &TableName) -> Result<Division> {
         let connection = self.connection.lock();
-        let catalog = Catalog::load(&connection)?;
+        let catalog = Catalog::around(&connection, &table.to_string())?;
         let estimated_rows = catalog.estimate_rows(&catalog.require(table)?.object)?;
         Ok(Division { ranges: vec![Range::ALL], estimated_rows })
     }

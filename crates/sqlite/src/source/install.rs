@@ -72,7 +72,7 @@ impl<'c> Installed<'c> {
     }
 
     fn object(&self, name: &str) -> Option<&Object> {
-        self.catalog.objects.iter().find(|object| object.name == name)
+        self.catalog.named(name)
     }
 
     /// How the table is captured, if it still is.

@@ -41,7 +41,7 @@ impl Tap {
     /// Takes the names that the insert trigger has now.
     pub fn follow_renames(&mut self, catalog: &Catalog<'_>, capture: &Capture) {
         let name = format!("{}insert", self.prefix(capture));
-        let Some(trigger) = catalog.objects.iter().find(|object| object.name == name) else { return };
+        let Some(trigger) = catalog.named(&name) else { return };
         let tokens = tokens::split(&trigger.sql);
         let logged = tokens.windows(3).filter(|it| it[..2] == ["NEW", "."]);
         let columns: Vec<String> = logged.filter_map(|it| tokens::identifier(it[2])).collect();

@@ -1,5 +1,6 @@
 //! The DDL for a missing table.
 
+use rusqlite::Connection;
 use wakeline_core::contract::Blueprint;
 use wakeline_core::{Result, Table, TableName};
 use wakeline_sql::names::Names;
@@ -11,7 +12,7 @@ use crate::definition::{KEY_ORDER, NO_ALIAS, WITHOUT_ROWID};
 use crate::dialect::{STRICT_ANY, Sql, column_of_type, is_reserved, quote, same, spell_type};
 
 pub fn design(
-    catalog: &Catalog<'_>,
+    connection: &Connection,
     names: &mut Names,
     name: &TableName,
     source: &Table,
@@ -41,7 +42,7 @@ pub fn design(
             unnamed.push(index.reads.clone());
         }
         index.name = names.pick(&Sql, &owner, &index.name, |name| {
-            Ok(catalog
+            Ok(Catalog::around(connection, name)?
                 .find(name)
                 .is_some_and(|it| it.kind != Kind::Index || !same(&it.table, &owner.name.name)))
         })?;

@@ -89,6 +89,17 @@ impl SqliteTarget {
         self.database.read(|connection| work(&Catalog::load(connection)?))
     }
 
+    /// For work that needs only these tables' definitions.
+    fn inspect_tables<T>(
+        &mut self,
+        tables: &[TableName],
+        work: impl FnOnce(&Catalog<'_>) -> Outcome<T>,
+    ) -> Result<T> {
+        let [table] = tables else { return self.inspect(work) };
+        self.notice_file()?;
+        self.database.read(|connection| work(&Catalog::around(connection, &table.to_string())?))
+    }
+
     /// Opens the transaction if need be, and makes the last attempt final.
     fn begin(&mut self) -> Result<()> {
         if !self.database.connection.is_autocommit() {
@@ -166,7 +177,7 @@ impl contract::Database for SqliteTarget {
     }
 
     fn describe(&mut self, tables: &[TableName]) -> Result<Vec<Option<Table>>> {
-        self.inspect(|catalog| catalog.describe(tables, |_| String::new()))
+        self.inspect_tables(tables, |catalog| catalog.describe(tables, |_| String::new()))
     }
 
     fn view(&mut self) -> Result<Box<dyn Snapshot>> {
@@ -179,9 +190,7 @@ impl contract::Database for SqliteTarget {
 impl Target for SqliteTarget {
     fn design(&mut self, name: &TableName, source: &Table) -> Result<Blueprint> {
         self.notice_file()?;
-        self.database.read(|connection| {
-            Ok(design::design(&Catalog::load(connection)?, &mut self.index_names, name, source)?)
-        })
+        self.database.read(|connection| Ok(design::design(connection, &mut self.index_names, name, source)?))
     }
 
     fn check(&mut self, missing: &[&Blueprint], existing: &[Destination<'_>]) -> Result<Vec<Finding>> {
@@ -255,8 +264,9 @@ impl Target for SqliteTarget {
     }
 
     fn bind(&mut self, destination: Destination<'_>) -> Result<Binding> {
-        let writer = self
-            .inspect(|catalog| Ok(Writer::new(catalog.require(destination.table)?, destination.layout)?))?;
+        let writer = self.inspect_tables(std::slice::from_ref(destination.table), |catalog| {
+            Ok(Writer::new(catalog.require(destination.table)?, destination.layout)?)
+        })?;
         self.writers.push(writer);
         Ok(Binding { handle: self.writers.len() - 1, ..Binding::default() })
     }

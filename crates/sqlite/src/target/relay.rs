@@ -8,9 +8,8 @@ use wakeline_core::TableName;
 use wakeline_sql::change_table::ChangeTable;
 
 use super::peer::is_shadow_object;
-use crate::catalog::{Catalog, Kind};
 use crate::connection::Query;
-use crate::dialect::{Sql, is_own, quote};
+use crate::dialect::{OWN_PREFIX, Sql, is_own, quote};
 use crate::fault::Outcome;
 use crate::source::{is_change_table, mark_origin};
 
@@ -73,18 +72,21 @@ impl Relay {
     }
 
     fn copy_triggers(&mut self, connection: &Connection) -> Outcome<()> {
-        let catalog = Catalog::load(connection)?;
+        // This follows each new table, so it reads no more than it must.
+        let own = "SELECT name, type = 'trigger', coalesce(sql, '') FROM sqlite_schema WHERE name LIKE ?1 ORDER BY rowid";
+        let own: Vec<(String, bool, String)> =
+            connection.all(own, [format!("{OWN_PREFIX}%")], |row| row.try_into())?;
         let copies = "SELECT name FROM sqlite_temp_schema WHERE type = 'trigger'";
         for name in connection.all(copies, [], |row| row.get::<_, String>(0))? {
             connection.execute(&format!("DROP TRIGGER IF EXISTS temp.{}", quote(&name)), [])?;
         }
         self.change_tables.clear();
         let is_wanted = |name: &str| is_own(name) && !(self.bypasses_shadows && is_shadow_object(name));
-        for object in catalog.objects.iter().filter(|object| is_wanted(&object.name)) {
-            if object.kind == Kind::Trigger {
-                connection.execute(&object.sql.replacen("CREATE", "CREATE TEMP", 1), [])?;
-            } else if is_change_table(&object.name) {
-                self.change_tables.push(ChangeTable::new(&Sql, &TableName::new("", &object.name)));
+        for (name, is_trigger, sql) in own.into_iter().filter(|(name, ..)| is_wanted(name)) {
+            if is_trigger {
+                connection.execute(&sql.replacen("CREATE", "CREATE TEMP", 1), [])?;
+            } else if is_change_table(&name) {
+                self.change_tables.push(ChangeTable::new(&Sql, &TableName::new("", &name)));
             }
         }
         Ok(())
