@@ -3,7 +3,7 @@
 mod topology;
 mod trail;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::Path;
 
@@ -230,11 +230,31 @@ impl Status {
 
 /// A flow's state and last error, which it announces whenever they change, and what it has done in this run.
 #[derive(Default)]
-pub(crate) struct Health(Mutex<(FlowState, Option<String>)>, Mutex<Counts>);
+pub(crate) struct Health(Mutex<(FlowState, Option<String>)>, Mutex<Counts>, Mutex<Tallied>);
+
+/// Each table's changes and collisions, as they were last added to the counts.
+type Tallied = HashMap<String, [u64; 2]>;
 
 impl Health {
     pub fn count(&self, add: impl FnOnce(&mut Counts)) {
         add(&mut self.1.lock());
+    }
+
+    /// Adds what the tables have done since the last time. A table's own figures start over with a new
+    /// copy, and leave with it, so their sum would fall.
+    pub fn tally(&self, tables: &[TableStatus]) -> Counts {
+        let (mut counts, mut tallied) = (self.1.lock(), self.2.lock());
+        let earlier = std::mem::take(&mut *tallied);
+        for table in tables {
+            let [changes, collisions] = tallied.entry(table.name.clone()).or_default();
+            (*changes, *collisions) = (*changes + table.changes, *collisions + table.collisions);
+        }
+        for (name, now) in tallied.iter() {
+            let then = earlier.get(name).copied().unwrap_or_default();
+            let added = |at: usize| now[at].checked_sub(then[at]).unwrap_or(now[at]);
+            (counts.changes, counts.collisions) = (counts.changes + added(0), counts.collisions + added(1));
+        }
+        counts.clone()
     }
 
     pub fn errors(&self) -> u64 {
@@ -272,4 +292,22 @@ impl Health {
         }
         health.0 == FlowState::Failed
     }
+}
+
+#[test]
+fn counts_go_on_when_a_table_starts_over_or_leaves() {
+    let health = Health::default();
+    let after = |tables: &[(&str, u64)]| {
+        let table = |&(name, n): &(&str, u64)| TableStatus {
+            name: name.into(),
+            changes: n,
+            collisions: n,
+            ..TableStatus::default()
+        };
+        let counts = health.tally(&Vec::from_iter(tables.iter().map(table)));
+        [counts.changes, counts.collisions]
+    };
+    assert_eq!(after(&[("a", 100), ("b", 5)]), [105; 2]);
+    assert_eq!(after(&[("a", 1), ("b", 6)]), [107; 2]);
+    assert_eq!(after(&[("a", 2)]), [108; 2]);
 }

@@ -177,9 +177,7 @@ impl<'a> Flow<'a> {
             );
         }
         (status.changes, status.drift) = (status.changes + changes, status.drift + drift);
-        self.health.count(|counts| {
-            (counts.changes, counts.drift) = (counts.changes + changes, counts.drift + drift)
-        });
+        self.health.count(|counts| counts.drift += drift);
     }
 
     pub fn show_rule_uses<'l>(&self, lanes: impl Iterator<Item = &'l Lane>) {

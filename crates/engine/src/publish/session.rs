@@ -50,7 +50,7 @@ pub fn run<'a>(publication: Publication<'a>, link: &'a Link<'a>, advanced: &mut 
     let mut session = Session::open(publication, link)?;
     let outcome = session.follow();
     let saved = if session.wire.is_connected() { session.save() } else { Ok(()) };
-    session.report();
+    session.pass_on_warnings();
     *advanced |= session.has_advanced;
     outcome.and(saved)
 }
@@ -153,12 +153,13 @@ impl<'a> Session<'a> {
         if has_read && self.send(batch, until)? {
             return Ok(true);
         }
-        self.report();
+        self.pass_on_warnings();
         if self.saved_at.elapsed() >= SAVE_INTERVAL {
             self.save()?;
         }
         if !has_read && !link.log().wait_beyond(self.offset(), Duration::from_millis(20)) {
             self.wire.flush()?;
+            self.count_delivered();
             self.place.as_ref().inspect(|place| link.report(&place.checkpoint));
             if !link.await_more(self.offset())? {
                 batch.shrink();
@@ -303,6 +304,7 @@ impl<'a> Session<'a> {
         if has_moved || self.progress.has_unstored() {
             self.link.confirm_lead()?;
             self.progress.store(&mut self.wire)?;
+            self.count_delivered();
         }
         self.has_advanced |= has_moved;
         let Some(place) = &self.place else { return Ok(()) };
@@ -310,11 +312,14 @@ impl<'a> Session<'a> {
         self.link.release(place.checkpoint.position.offset)
     }
 
-    /// Passes on the counts of changes, and the encoders' warnings.
-    fn report(&mut self) {
+    /// Only once the broker has all that was sent, or an outage would show as throughput.
+    fn count_delivered(&mut self) {
         for (shown, lane) in self.link.tables.lock().iter_mut().zip(&mut self.lanes) {
             shown.changes += std::mem::take(&mut lane.unreported);
         }
+    }
+
+    fn pass_on_warnings(&mut self) {
         self.versions
             .values_mut()
             .flat_map(|(_, outlets)| outlets)

@@ -42,6 +42,7 @@ pub struct Counts {
     pub rows_copied: u64,
     pub changes: u64,
     pub drift: u64,
+    pub collisions: u64,
     /// Those that it tried again after too.
     pub errors: u64,
     pub last_error: Option<String>,
@@ -99,10 +100,7 @@ impl Trail {
             };
             run.ended_at = run.ended_at.or((run.outcome != Outcome::Running).then_some(now));
             run.position.clone_from(&status.flow.position);
-            health.count(|counts| {
-                counts.changes = counts.changes.max(status.tables.iter().map(|table| table.changes).sum());
-                run.counts.clone_from(counts);
-            });
+            run.counts = health.tally(&status.tables);
         }
         self.0.clone()
     }

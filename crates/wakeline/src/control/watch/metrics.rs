@@ -44,7 +44,7 @@ const OF_FLOWS: [Figure<Subscriber>; 7] = [
     ("lag_bytes", Gauge, "What the change log holds that is not delivered.", |it| it.lag_bytes as f64),
     ("changes", Counter, "Changes delivered.", |it| it.counts.changes as f64),
     ("copied_rows", Gauge, "The rows of the tables' latest copies, so far.", |it| it.rows_copied as f64),
-    ("collisions", Counter, "Collisions of two-way writes.", |it| it.collisions as f64),
+    ("collisions", Counter, "Collisions of two-way writes.", |it| it.counts.collisions as f64),
     ("drift", Counter, "Changes that found the target other than the source had been.", |it| {
         it.counts.drift as f64
     }),

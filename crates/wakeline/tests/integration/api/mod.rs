@@ -2,6 +2,7 @@
 
 mod access;
 mod drafts;
+mod kafka;
 mod lists;
 mod monitoring;
 

@@ -133,9 +133,9 @@ fn a_standby_takes_over_from_a_frozen_leader() {
     // The leader is frozen with an event in its queue.
     published.kafka.go_down();
     published.source.sql("UPDATE items SET amount = 5 WHERE id = 3");
-    published
-        .wakeline
-        .wait_for_status(&mut leader, "the change", |it| it["subscribers"][0]["tables"][0]["changes"] == 1);
+    published.wakeline.wait_for_status(&mut leader, "the change", |it| {
+        it["subscribers"][0]["lag_bytes"] != 0 && it["subscribers"][0]["lag_seconds"].as_f64() > Some(1.0)
+    });
     leader.signal(Signal::SIGSTOP);
     published.kafka.come_up();
     published.source.sql("UPDATE items SET amount = 6 WHERE id = 3");
