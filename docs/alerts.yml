@@ -45,16 +45,53 @@ groups:
         annotations:
           summary: "The capture of {{ $labels.source }} does not work. `wakeline status` has the cause and the fix."
 
-      # A condense job is behind until its next file switch, so it is left out.
+      # A flow that fails again and again shows no error in between.
+      - alert: WakelineKeepsFailing
+        expr: increase(wakeline_flow_errors_total[10m]) > 0 or increase(wakeline_source_errors_total[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.flow }}{{ $labels.source }} meets one error after another. See the log."
+
+      # Also a flow that is stuck as it starts, or has stopped. The states that are left out have rules of their own, or deliver nothing.
       - alert: WakelineLagging
         expr: >
           wakeline_flow_lag_seconds > 60
-          and ignoring (state) wakeline_flow_state{state="running"} == 1
+          unless ignoring (state) wakeline_flow_state{state=~"copying|paused|cutover|standby|failed|detached"} == 1
           unless ignoring (kind, source, target) wakeline_flow_info{kind="condense"}
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Flow {{ $labels.flow }} is {{ $value | humanizeDuration }} behind."
+
+      # A condense job is behind until its next file switch. This is four times the default file_switch.
+      - alert: WakelineFilesLate
+        expr: >
+          wakeline_flow_lag_seconds > 2 * 3600
+          and ignoring (kind, source, target) wakeline_flow_info{kind="condense"}
+          unless ignoring (state) wakeline_flow_state{state=~"copying|paused|standby|failed|detached"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The files of {{ $labels.flow }} are {{ $value | humanizeDuration }} behind."
+
+      # No rows come while a large table gets its indexes.
+      - alert: WakelineCopyStalled
+        expr: >
+          changes(wakeline_flow_copied_rows[10m]) == 0
+          and ignoring (state) (wakeline_flow_state{state="copying"} == 1 or wakeline_flow_tables{state="copying"} > 0)
+          unless ignoring (state) wakeline_flow_state{state=~"paused|failed|detached"} == 1
+        for: 50m
+        labels: {severity: warning}
+        annotations:
+          summary: "The copy of {{ $labels.flow }} has made no progress for an hour. Look for locks on its servers."
+
+      - alert: WakelineStaleTables
+        expr: wakeline_flow_tables{state="stale"} > 0 unless ignoring (state) wakeline_flow_tables{state="copying"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tables of {{ $labels.flow }} need a new copy. `wakeline status` has the cause and the fix."
 
       - alert: WakelinePausedForLong
         expr: wakeline_flow_state{state="paused"} == 1

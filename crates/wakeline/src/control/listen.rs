@@ -1,7 +1,10 @@
 //! `--listen`: the network address, its certificate and its token.
 
+use std::fs::File;
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use axum_server::tls_rustls::RustlsConfig;
@@ -59,8 +62,11 @@ impl Listen {
         })?;
         let rules = Rules { token, is_loopback, has_tls: tls.is_some(), pass: random_word() };
         tracing::info!("listening on {}://{address}", rules.scheme());
-        // A token that outlives the process must not reach a service's journal.
-        let shows_token = is_made_up || std::io::stdout().is_terminal();
+        // One that was given outlives the process, so it reaches no file or pipe either.
+        let shows_token = std::io::stdout().is_terminal() || is_made_up && !prints_to_journal();
+        if is_made_up && !shows_token {
+            tracing::warn!("the journal gets no token; set {TOKEN_VARIABLE} to use the console and the API");
+        }
         output::line(format_args!("console: {}", link(text, address, &rules, shows_token)));
         Ok(Some(Remote { listener, tls, rules }))
     }
@@ -71,6 +77,12 @@ impl Listen {
             usage(format!("cannot use the certificate and its key: {error}"), "give both as PEM files")
         })
     }
+}
+
+/// Others may read systemd's journal. Children inherit its variable, so it names the stream that it means.
+fn prints_to_journal() -> bool {
+    let output = std::io::stdout().as_fd().try_clone_to_owned().and_then(|it| File::from(it).metadata());
+    output.is_ok_and(|it| std::env::var("JOURNAL_STREAM") == Ok(format!("{}:{}", it.dev(), it.ino())))
 }
 
 fn address(text: &str) -> Option<SocketAddr> {

@@ -45,12 +45,7 @@ pub fn without_secrets(text: &str, model: &Model) -> (String, Vec<String>) {
         }
         edits.extend(shown.map(|url| (span, toml::Value::from(url).to_string())));
     }
-    let secrets: BTreeSet<String> = model
-        .servers
-        .values()
-        .flat_map(|server| secret_words(&server.url))
-        .filter(|word| word.len() >= SHORTEST_SECRET_WORD)
-        .collect();
+    let secrets = Vec::from_iter(model.servers.values().map(|server| secret_words(&server.url)));
     let telling =
         comments(text, &document).into_iter().filter(|span| may_tell(&text[span.clone()], &secrets));
     edits.extend(telling.map(|span| (span, LEFT_OUT.into())));
@@ -99,16 +94,17 @@ fn secret_words(url: &str) -> BTreeSet<String> {
 }
 
 /// As a URL that was commented out may.
-fn may_tell(comment: &str, secrets: &BTreeSet<String>) -> bool {
-    let comment = comment.to_lowercase();
+fn may_tell(comment: &str, secrets: &[BTreeSet<String>]) -> bool {
+    let (own_words, comment) =
+        (words(comment), percent_decode_str(comment).decode_utf8_lossy().to_lowercase());
     let has_login = comment
         .split_once("://")
         .is_some_and(|(_, rest)| rest.rsplit_once('@').is_some_and(|it| it.0.contains(':')));
+    let long_words =
+        secrets.iter().flatten().map(String::as_str).filter(|word| word.len() >= SHORTEST_SECRET_WORD);
     has_login
-        || TELLING_WORDS
-            .into_iter()
-            .chain(secrets.iter().map(String::as_str))
-            .any(|word| comment.contains(word))
+        || TELLING_WORDS.into_iter().chain(long_words).any(|word| comment.contains(word))
+        || secrets.iter().any(|secret| !secret.is_empty() && secret.is_subset(&own_words))
 }
 
 /// Each `#` outside the strings starts one.
@@ -183,5 +179,10 @@ mod tests {
             "# Kept.\n[server.'a#token']\n{LEFT_OUT}\n{url} {LEFT_OUT}\ninstance = '#secret'\n{LEFT_OUT}"
         );
         assert_eq!(shown(text).0, expected);
+        for (password, comment) in [("p%40ss!", "p@ss!"), ("hunter2", "x%68unter2"), ("a1-B2", "it is a1-B2")]
+        {
+            let text = format!("[server.a]\nurl = 'kafka://app:{password}@b:1,c:2' # {comment}\n# Pay less.");
+            assert!(shown(&text).0.ends_with(&format!("${{A_PASSWORD}}@b:1,c:2\" {LEFT_OUT}\n# Pay less.")));
+        }
     }
 }

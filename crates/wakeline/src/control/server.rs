@@ -23,8 +23,8 @@ use super::routes::routes;
 use super::{GRACE, Hub, Remote, SOCKET_FOLDER, runtime, socket_path};
 
 const MOST_CONNECTIONS: usize = 256;
-/// How long a new connection may stay silent.
-const FIRST_REQUEST: Duration = Duration::from_secs(10);
+/// How long a connection may go without a request. Idle and dead ones would otherwise keep health checks out.
+const LONGEST_IDLING: Duration = Duration::from_secs(10);
 
 /// Turns connections away before they take the file descriptors that the flows need.
 #[derive(Clone)]
@@ -52,7 +52,10 @@ impl Server {
         let (service, handle) = (guarded.into_make_service(), axum_server::Handle::new());
         let (ending, door) = (handle.clone(), Door(Arc::new(Semaphore::new(MOST_CONNECTIONS))));
         let serve = async move {
-            let server = axum_server::from_tcp(listener)?.handle(handle).first_request_timeout(FIRST_REQUEST);
+            let mut server =
+                axum_server::from_tcp(listener)?.handle(handle).first_request_timeout(LONGEST_IDLING);
+            server.http_builder().http1().header_read_timeout(LONGEST_IDLING);
+            server.http_builder().http2().keep_alive_interval(LONGEST_IDLING);
             match tls {
                 Some(tls) => server.acceptor(RustlsAcceptor::new(tls).acceptor(door)).serve(service).await,
                 None => server.acceptor(door).serve(service).await,

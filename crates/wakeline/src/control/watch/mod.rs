@@ -65,8 +65,31 @@ impl Watch {
         self.status.as_ref().map(|(status, _)| status.clone())
     }
 
+    /// A start may wait long for its servers. In any other state, reports are due.
     pub fn hangs(&self) -> bool {
-        self.summary.state == ProcessState::Running
+        self.summary.state != ProcessState::Starting
             && self.status.as_ref().is_some_and(|(_, at)| at.elapsed() > LONGEST_SILENCE)
     }
+}
+
+#[test]
+fn a_silent_standby_hangs_and_stopped_flows_are_not_ready() {
+    use wakeline_engine::status::{FlowState, SourceStatus, SubscriberStatus};
+    let watch = |source: FlowState, flow: FlowState| {
+        let (mut watch, mut status) = (Watch::default(), Status { running: true, ..Status::default() });
+        status.sources.push(SourceStatus::default());
+        status.subscribers.push(SubscriberStatus::default());
+        (status.sources[0].flow.state, status.subscribers[0].flow.state) = (source, flow);
+        watch.observe(&status);
+        watch
+    };
+    let is_ready = |source, flow| watch(source, flow).summary().is_ready();
+    assert!(is_ready(FlowState::Running, FlowState::Paused));
+    assert!(!is_ready(FlowState::Running, FlowState::Stopped));
+    assert!(!is_ready(FlowState::Stopped, FlowState::Running));
+
+    let mut standby = watch(FlowState::Standby, FlowState::Standby);
+    assert!(!standby.hangs());
+    standby.status.as_mut().unwrap().1 -= LONGEST_SILENCE + Duration::from_secs(1);
+    assert!(standby.hangs());
 }

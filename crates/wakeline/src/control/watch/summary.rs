@@ -140,9 +140,13 @@ impl Summary {
 
     /// Whether every flow does what it is meant to, which may be to pause.
     pub fn is_ready(&self) -> bool {
-        use FlowState::{Detached, Failed, Retrying, Starting};
+        use FlowState::{Detached, Failed, Retrying, Starting, Stopped};
         let mut flows = self.sources.iter().map(|it| &it.flow).chain(self.flows.iter().map(|it| &it.flow));
+        let is_captured = |source: &String| {
+            self.sources.iter().all(|it| it.flow.name != *source || it.flow.state != Stopped)
+        };
         self.state == ProcessState::Running
+            && self.flows.iter().any(|it| it.flow.state != Stopped && is_captured(&it.source))
             && !flows.any(|it| matches!(it.state, Starting | Retrying | Detached | Failed))
     }
 }

@@ -1,7 +1,8 @@
 //! Who is let in, what is refused, and what never gets out.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use super::*;
@@ -132,4 +133,25 @@ fn no_route_metric_log_or_state_file_holds_a_password_or_the_token() {
     for text in files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain([heard, log]) {
         assert!(!text.contains(SECRET) && !text.contains(&api.token), "{text}");
     }
+}
+
+#[test]
+fn the_journal_gets_no_token_and_an_idle_connection_is_closed() {
+    let mut pair = small_model(REPORTING);
+    let path = pair.wakeline.path("journal");
+    let journal = std::fs::File::create(&path).unwrap();
+    let stream = journal.metadata().unwrap();
+    pair.wakeline.set_variable("JOURNAL_STREAM", &format!("{}:{}", stream.dev(), stream.ino()));
+    let mut process = pair.wakeline.spawn_into(&["run", "--listen", "0"], journal);
+    let printed = || std::fs::read_to_string(&path).unwrap();
+    process.wait_until("the link", || printed().contains('\n'));
+    let link = printed();
+    let address = link.strip_prefix("console: http://").and_then(|it| it.strip_suffix("/\n")).expect(&link);
+
+    let (mut idle, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    idle.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    idle.write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    idle.read_to_string(&mut answer).expect("the connection stays open");
+    assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
+    process.stop().complains(&["set WAKELINE_TOKEN"]);
 }
