@@ -74,7 +74,7 @@ fn a_consumer_is_watched_commanded_and_drafted() {
     assert!(api.ask("orders", Some(&json!({"command": "verify"}))).refused(400).contains("reads Kafka"));
     let wish = json!({"name": "few", "source": "events", "target": "reports", "tables": [{"from": "items", "to": "few"}]});
     let draft = api.post("draft", wish);
-    assert!(draft["valid"] == true && pair.target.tables().len() == 1, "{draft}");
+    assert!(draft["valid"] == true && !format!("{:?}", pair.target.tables()).contains("few"), "{draft}");
     api.post("orders", json!({"command": "pause", "choice": {"only": ["feed"]}, "paused": true}));
     api.wait_for("summary", "a growing lag", |it| {
         it["flows"][0]["state"] == "paused" && it["flows"][0]["lag_seconds"].as_f64() > Some(0.0)
