@@ -18,6 +18,8 @@ pub struct Form {
     pub schemas: bool,
     /// Whether decimals are Kafka Connect's rather than strings. That too binds each column to one type.
     pub precise: bool,
+    /// Whether a cell that its type cannot hold is written as null, rather than refused.
+    pub nulls_misfits: bool,
 }
 
 /// Takes a key, a value and headers.

@@ -17,6 +17,7 @@ pub struct TableEncoder {
     warnings: Vec<String>,
     /// Whether a schema block binds each column to one type.
     is_typed: bool,
+    nulls_misfits: bool,
     /// The cells that were written as null because their types cannot hold them: each one's column,
     /// and whether it is of the row after the change.
     pub(crate) misfits: Vec<(usize, bool)>,
@@ -26,6 +27,7 @@ struct Field {
     encoding: Encoding,
     /// `"name":`, after a comma unless it is the first.
     label: Vec<u8>,
+    /// Empty where its type has none.
     placeholder: Vec<u8>,
     told_of_loss: bool,
     told_of_misfit: bool,
@@ -49,9 +51,7 @@ impl TableEncoder {
                 if is_typed { Encoding::typed(column, form.precise) } else { Encoding::of(column) };
             let (mut label, mut placeholder) = (Vec::new(), Vec::new());
             label.raw(if at == 0 { "" } else { "," }).string(&column.name).raw(":");
-            if is_typed && !encoding.holds_placeholder() {
-                placeholder.raw("null");
-            } else {
+            if !is_typed || encoding.holds_placeholder() {
                 encoding.write_placeholder(&mut placeholder);
             }
             Field { encoding, label, placeholder, told_of_loss: false, told_of_misfit: false }
@@ -67,6 +67,7 @@ impl TableEncoder {
             source,
             warnings: Vec::new(),
             is_typed,
+            nulls_misfits: form.nulls_misfits,
             misfits: Vec::new(),
         }
     }
@@ -86,7 +87,7 @@ impl TableEncoder {
         std::mem::take(&mut self.warnings)
     }
 
-    /// Fails only for a cell that its own codec cannot read.
+    /// Fails for a cell that its own codec cannot read, or that its type cannot hold.
     #[inline]
     pub(crate) fn write(&mut self, row: Option<Row<'_>>, image: Image, out: &mut Vec<u8>) -> Result<()> {
         let Some(row) = row else {
@@ -102,10 +103,8 @@ impl TableEncoder {
         Ok(())
     }
 
-    /// Also fails for a value that its type cannot hold, as two rows would then have one key.
     pub(crate) fn write_key(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
         out.push(b'{');
-        self.misfits.clear();
         for place in 0..self.layout.key.len() {
             let at = self.layout.key[place];
             out.raw(&self.fields[at].label[usize::from(at > 0)..]);
@@ -113,11 +112,7 @@ impl TableEncoder {
             out.push(b',');
         }
         out.close(b'}');
-        self.misfits.first().map_or(Ok(()), |&(at, _)| {
-            Err(self.locate("the key's type in Kafka Connect cannot hold this value".into(), at, row).with_fix(
-                "publish without schemas and precise decimals; or correct it on the source, and run `wakeline resync` for the table",
-            ))
-        })
+        Ok(())
     }
 
     #[inline]
@@ -130,13 +125,17 @@ impl TableEncoder {
     ) -> Result<()> {
         match cell {
             Cell::Value(bytes) => match self.codec.decode(&self.layout.columns[at], bytes) {
-                Ok(value) => self.write_value(at, &value, of, out),
+                Ok(value) => self.write_value(at, &value, of, out)?,
                 Err(misfit) => match self.layout.columns[at].zero_date(bytes) {
-                    Some(text) => self.write_value(at, &Value::Text(text.into()), of, out),
+                    Some(text) => self.write_value(at, &Value::Text(text.into()), of, out)?,
                     None => return Err(self.locate(misfit.0, at, of.0)),
                 },
             },
-            Cell::Unchanged if of.1 == Image::After => _ = out.raw(&self.fields[at].placeholder),
+            Cell::Unchanged if of.1 == Image::After => match &self.fields[at].placeholder[..] {
+                [] if self.nulls_misfits => _ = out.raw("null"),
+                [] => return Err(self.refuse(at, None, of.0)),
+                placeholder => _ = out.raw(placeholder),
+            },
             Cell::Unchanged | Cell::Null => _ = out.raw("null"),
         }
         Ok(())
@@ -149,11 +148,15 @@ impl TableEncoder {
         value: &Value<'_>,
         (row, image): (Row<'_>, Image),
         out: &mut Vec<u8>,
-    ) {
+    ) -> Result<()> {
         let (field, start) = (&mut self.fields[at], out.len());
         let (told, what) = match field.encoding.write(value, self.codec, out) {
-            Some(None) => return,
+            Some(None) => return Ok(()),
             Some(Some(loss)) => (&mut field.told_of_loss, loss),
+            // In a key, null would give two rows one key.
+            None if self.is_typed && (!self.nulls_misfits || self.layout.key.contains(&at)) => {
+                return Err(self.refuse(at, Some(value), row));
+            }
             None if self.is_typed => {
                 out.truncate(start);
                 out.raw("null");
@@ -177,6 +180,27 @@ impl TableEncoder {
             );
             self.warnings.push(self.locate(cause, at, row).problem());
         }
+        Ok(())
+    }
+
+    /// No `value` stands for one that the source did not send.
+    #[cold]
+    fn refuse(&self, at: usize, value: Option<&Value<'_>>, row: Row<'_>) -> Error {
+        let (what, remedy) = match value {
+            Some(value) => (format!("cannot hold the value {}", value.excerpt()), "correct it on the source"),
+            None => {
+                ("cannot say that an update left a long value alone".into(), "have the table log whole rows")
+            }
+        };
+        let lossy = match self.layout.key.contains(&at) {
+            true => "",
+            false => "; or set on_misfit = \"null\", which gives null to all readers but Wakeline",
+        };
+        let cause = format!("Kafka Connect's type for {} {what}", self.layout.columns[at].native);
+        self.locate(cause, at, row).with_fix(format!(
+            "{remedy}, and run `wakeline resync` for the table; or in `publish`, set decimals = \"string\", \
+             and unless it is a decimal also schemas = false{lossy}"
+        ))
     }
 
     #[cold]

@@ -22,6 +22,8 @@ pub struct PublishSpec {
     pub schemas: Option<bool>,
     /// How decimals are written. Default: "precise" with the schema block, "string" without.
     pub decimals: Option<Decimals>,
+    /// What a value does that its type in Kafka Connect cannot hold, such as a precise decimal's NaN. Default: "stop".
+    pub on_misfit: Option<OnMisfit>,
     /// Whether a message without a value follows each delete. Default: true.
     pub tombstones: Option<bool>,
     /// Of each batch of messages. Default: "lz4".
@@ -39,10 +41,23 @@ pub enum Decimals {
     String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnMisfit {
+    /// It stops the subscription.
+    Stop,
+    /// It becomes null. Another Wakeline finds it in the message's header.
+    Null,
+}
+
 impl PublishSpec {
     pub fn form(&self) -> Form {
         let schemas = self.schemas.unwrap_or(true);
-        Form { schemas, precise: self.decimals.map_or(schemas, |decimals| decimals == Decimals::Precise) }
+        Form {
+            schemas,
+            precise: self.decimals.map_or(schemas, |decimals| decimals == Decimals::Precise),
+            nulls_misfits: self.on_misfit == Some(OnMisfit::Null),
+        }
     }
 }
 

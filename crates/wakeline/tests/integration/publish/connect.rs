@@ -26,6 +26,8 @@ const UNTOUCHED: &str = "
       ALTER list SET STORAGE external, ALTER sums SET STORAGE external;
     INSERT INTO long VALUES (1, 0, repeat('x', 3000), repeat('x', 3000)::bytea, array_fill(1, '{900}'), array_fill(1, '{400}'))";
 
+const LENIENT: &str = "tables = ['*']\npublish = { on_misfit = 'null' }";
+
 /// Each message with its topic, and how many partitions that has.
 fn all_messages(published: &Published) -> Vec<(String, usize, KafkaMessage)> {
     let topics = published.kafka.topics().into_iter().filter(|(topic, _)| !topic.contains("wakeline"));
@@ -59,8 +61,7 @@ fn play((engine, folder, name): (Engine, &str, &str)) -> Published {
     let scenario = Scenario::all_in(folder).into_iter().find(|it| it.name.ends_with(name)).unwrap();
     // JSON has no text that is not UTF-8.
     let schema = scenario.schema.replace("x'ff80'", "'é'");
-    let published =
-        Published::new(engine.database().with(&schema).with(&scenario.steps[0]), "tables = ['*']");
+    let published = Published::new(engine.database().with(&schema).with(&scenario.steps[0]), LENIENT);
     published.wakeline.run(&["check", "--fix"]).succeeds();
     published.once().succeeds();
     published.after(&scenario.steps[1]);
@@ -69,8 +70,18 @@ fn play((engine, folder, name): (Engine, &str, &str)) -> Published {
 
 fn play_oddities() -> Published {
     let published = Published::new(Engine::POSTGRES.database().with(ODD).with(UNTOUCHED), "tables = ['*']");
+    published.once().exits(1).complains(&[
+        "key id=-1.28, column free",
+        "cannot hold the value NaN",
+        "on_misfit",
+    ]);
+    published.model(LENIENT);
     published.once().succeeds().complains(&["column free: for the value NaN"]);
-    published.after("UPDATE long SET n = 1; TRUNCATE odd");
+    published.source.sql("UPDATE long SET n = 1; TRUNCATE odd");
+    published.model("tables = ['*']");
+    published.once().exits(1).complains(&["column sums", "left a long value alone"]);
+    published.model(LENIENT);
+    published.once().succeeds();
     assert_eq!(published.replayed("long", "words")[&1], "__debezium_unavailable_value");
     let rows: Json = published.messages("odd").iter().map(|it| event(it)["after"].clone()).collect();
     let expected = json!([
