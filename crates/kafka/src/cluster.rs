@@ -1,7 +1,6 @@
 //! Describing, creating and reading topics.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::Headers;
 use rdkafka::metadata::Metadata;
-use wakeline_core::contract::{Cluster, Compression, Content, NewTopic, Producer, TopicState};
+use wakeline_core::contract::{Cluster, Compression, Content, NewTopic, Producer, Stretch, TopicState};
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::address::Address;
@@ -198,23 +197,37 @@ impl Cluster for Connection {
 
     fn read(
         &mut self,
-        topic: &str,
-        partition: u32,
-        offsets: Range<u64>,
-        take: &mut dyn FnMut(Content<'_>) -> Result<()>,
+        stretches: &[Stretch<'_>],
+        take: &mut dyn FnMut(usize, Content<'_>) -> Result<()>,
     ) -> Result<()> {
-        if offsets.is_empty() {
-            return Ok(());
+        let wanted = stretches.iter().enumerate().filter(|(_, (.., offsets))| !offsets.is_empty());
+        let mut left: HashMap<_, _> =
+            wanted.map(|(at, it)| ((it.0.to_owned(), it.1), (at, it.2.start))).collect();
+        // A scan may end early while a partition grows, and a stretch's last message may be gone.
+        let mut has_read = true;
+        while std::mem::take(&mut has_read) {
+            let from: Vec<_> =
+                left.values().map(|&(at, next)| (stretches[at].0, stretches[at].1, next)).collect();
+            self.scan(&from, |message| {
+                let (place, offset) =
+                    ((message.topic().to_owned(), message.partition() as u32), message.offset() as u64);
+                let Some((at, next)) = left.get_mut(&place).filter(|(_, next)| offset >= *next) else {
+                    return Ok(true);
+                };
+                let end = stretches[*at].2.end;
+                if offset < end {
+                    let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
+                    let headers: Vec<_> = headers.map(|it| (it.key, it.value.unwrap_or_default())).collect();
+                    take(*at, Content { key: message.key(), value: message.payload(), headers: &headers })?;
+                }
+                (*next, has_read) = (offset + 1, true);
+                if *next >= end {
+                    left.remove(&place);
+                }
+                Ok(!left.is_empty())
+            })?;
         }
-        self.scan(&[(topic, partition, offsets.start)], |message| {
-            let (offset, headers) = (message.offset() as u64, message.headers());
-            let headers = headers.into_iter().flat_map(|headers| headers.iter());
-            let headers: Vec<_> = headers.map(|it| (it.key, it.value.unwrap_or_default())).collect();
-            if offsets.contains(&offset) {
-                take(Content { key: message.key(), value: message.payload(), headers: &headers })?;
-            }
-            Ok(offset + 1 < offsets.end)
-        })
+        Ok(())
     }
 
     fn producer(&mut self, topics: &[TopicState], compression: Compression) -> Result<Box<dyn Producer>> {

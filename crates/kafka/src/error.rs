@@ -51,8 +51,11 @@ pub fn classify(code: Code, detail: &str) -> Error {
         Code::InvalidRecord | Code::InvalidTimestamp => {
             (ErrorKind::Data, "see the broker's log; a compacted topic takes no message without a key")
         }
-        Code::InvalidTopic
-        | Code::InvalidPartitions
+        Code::InvalidTopic => (
+            ErrorKind::Setup,
+            "see whether another topic's name differs from it only in . and _; choose another prefix, or `to` in a map",
+        ),
+        Code::InvalidPartitions
         | Code::InvalidReplicationFactor
         | Code::InvalidConfig
         | Code::PolicyViolation => {

@@ -212,7 +212,7 @@ impl Producer for Sender {
         self.drain(0)
     }
 
-    fn intrusions(&mut self) -> Result<Vec<Intrusion>> {
+    fn look(&mut self) -> Result<()> {
         let tally = &self.producer.client().context().tally;
         let mut now = tally.lock().topics.clone();
         self.connection.find_ends(now.iter_mut())?;
@@ -222,6 +222,14 @@ impl Producer for Sender {
                 tally.reach(topic, partition, end);
             }
         }
-        Ok(std::mem::take(&mut tally.intrusions))
+        Ok(())
+    }
+
+    fn intrusions(&mut self) -> Vec<Intrusion> {
+        std::mem::take(&mut self.producer.context().tally.lock().intrusions)
+    }
+
+    fn ends(&self) -> Vec<Vec<u64>> {
+        self.producer.context().tally.lock().topics.iter().map(|topic| topic.ends.clone()).collect()
     }
 }

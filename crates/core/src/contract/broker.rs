@@ -57,6 +57,9 @@ pub struct Content<'a> {
     pub headers: &'a [(&'a str, &'a [u8])],
 }
 
+/// A topic, one of its partitions, and offsets that do not pass its end.
+pub type Stretch<'a> = (&'a str, u32, Range<u64>);
+
 pub trait Cluster: Send {
     /// Tells apart clusters with one address.
     fn id(&self) -> &str;
@@ -67,13 +70,12 @@ pub trait Cluster: Send {
     /// Returns once all the topics are there, whoever made them.
     fn create(&mut self, topics: &[NewTopic<'_>]) -> Result<()>;
 
-    /// Hands `take` the messages that a partition still has at `offsets`, which must not pass its end.
+    /// Hands `take` the messages that are still there, each with the index of its stretch.
+    /// No two stretches may be of one partition.
     fn read(
         &mut self,
-        topic: &str,
-        partition: u32,
-        offsets: Range<u64>,
-        take: &mut dyn FnMut(Content<'_>) -> Result<()>,
+        stretches: &[Stretch<'_>],
+        take: &mut dyn FnMut(usize, Content<'_>) -> Result<()>,
     ) -> Result<()>;
 
     fn producer(&mut self, topics: &[TopicState], compression: Compression) -> Result<Box<dyn Producer>>;
@@ -97,7 +99,13 @@ pub trait Producer: Send {
     /// Returns once every replica that is in step has all that was sent.
     fn flush(&mut self) -> Result<()>;
 
-    /// What others have written to the topics since they were described, or since the last call.
-    /// All must have been flushed.
-    fn intrusions(&mut self) -> Result<Vec<Intrusion>>;
+    /// Asks where the partitions end. Otherwise only what comes before one of its own messages is noticed.
+    /// All must have been flushed, here and below.
+    fn look(&mut self) -> Result<()>;
+
+    /// What it has noticed others to have written since the topics were described, or since the last call.
+    fn intrusions(&mut self) -> Vec<Intrusion>;
+
+    /// For each topic and partition, the offset before which all is its own, was there before it, or has been noticed.
+    fn ends(&self) -> Vec<Vec<u64>>;
 }

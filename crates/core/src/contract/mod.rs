@@ -16,7 +16,7 @@ mod topics;
 mod tracer;
 
 pub use alteration::Alteration;
-pub use broker::{Broker, Cluster, Compression, Content, Intrusion, NewTopic, Producer, TopicState};
+pub use broker::{Broker, Cluster, Compression, Content, Intrusion, NewTopic, Producer, Stretch, TopicState};
 pub use handover::{Handover, NamedSequence};
 pub use lease::{Arbiter, Holder, Locks};
 pub use numbering::{Generator, Numbering, Series, Stride};

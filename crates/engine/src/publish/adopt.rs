@@ -65,27 +65,19 @@ impl Session<'_> {
     }
 
     fn resumed(&self, route: &Route) -> Lane {
-        let Some(TopicRecord { standing, start: Some(start), messages, .. }) =
-            self.progress.record(&route.topic)
+        let Some(TopicRecord { standing, start: Some(start), .. }) = self.progress.record(&route.topic)
         else {
             return Lane::default();
         };
-        let partitions = start.offsets.len() as u32;
-        Lane { standing: *standing, stamp: start.stamp, partitions, messages: *messages, ..Lane::default() }
+        let (partitions, has_past) =
+            (start.offsets.len() as u32, self.progress.ends(&route.topic).iter().any(|&end| end > 0));
+        Lane { standing: *standing, stamp: start.stamp, partitions, has_past, ..Lane::default() }
     }
 
-    /// Makes a new producer, and notices topics that have been deleted, or deleted and made again.
+    /// Makes a new producer.
     pub fn connect(&mut self, states: States) -> Result<()> {
         self.wire.connect(self.publication.topics(&self.routes, &self.survey.identity), states)?;
-        for at in 0..self.routes.len() {
-            let (ends, lane) = (&self.wire.topics[at].ends, self.lanes[at]);
-            let messages = ends.iter().sum();
-            if messages < lane.messages || ends.len() < lane.partitions as usize {
-                self.doubt(at, Standing::Void, "its topic has lost messages, or was made again");
-            }
-            self.lanes[at].messages = messages;
-        }
-        Ok(())
+        self.audit_absence().inspect_err(|_| self.wire.disconnect())
     }
 
     /// Takes in each table as it is now, and notes those whose rows have changed in a way that gave no events.

@@ -23,7 +23,8 @@ pub struct Lane {
     pub stamp: Stamp,
     /// As many as it had at its snapshot. With others, a key's events would part ways.
     pub partitions: u32,
-    pub messages: u64,
+    /// Whether its readers may hold rows, even if the topic has been made again since.
+    pub has_past: bool,
     /// The changes that `status` does not show yet.
     pub unreported: u64,
     /// Rises whenever the table turns out to be other than it was thought to be.
@@ -107,7 +108,7 @@ impl Outlet {
             self.tombstones,
             |key, value, headers| {
                 let partition = key.map_or(0, |key| topic::partition(key, lane.partitions));
-                wire.send(at, partition, Content { key, value, headers }).map(|()| lane.messages += 1)
+                wire.send(at, partition, Content { key, value, headers })
             },
         );
         // A producer's fault may be an earlier message's.

@@ -16,6 +16,7 @@ use crate::subscriber::{FORMAT, Place, read_document};
 
 const POSITION: &str = "position";
 const TOPIC: &str = "topic ";
+const ENDS: &str = "ends ";
 
 #[derive(Serialize, Deserialize)]
 struct Document<T> {
@@ -30,6 +31,9 @@ pub struct Progress {
     /// By topic.
     records: BTreeMap<String, TopicRecord>,
     unstored: BTreeSet<String>,
+    /// By topic, for each partition the offset up to which it has been audited. They change too often to be in the records.
+    ends: BTreeMap<String, Vec<u64>>,
+    unstored_ends: BTreeSet<String>,
     term: u64,
     /// The keys of the earlier terms.
     superseded: Vec<String>,
@@ -49,7 +53,7 @@ impl Progress {
     pub fn load(cluster: &mut dyn Cluster, topic: String) -> Result<Self> {
         let end = cluster.describe(&[&topic])?.remove(0).map_or(0, |state| state.ends[0]);
         let (mut stored, mut last_term) = (BTreeMap::new(), 0);
-        cluster.read(&topic, 0, 0..end, &mut |content| {
+        cluster.read(&[(&topic, 0, 0..end)], &mut |_, content| {
             let Some((term, name)) = parse_key(&content) else { return Ok(()) };
             last_term = term.max(last_term);
             match content.value {
@@ -64,11 +68,14 @@ impl Progress {
         let counting = stored.keys().rfind(|(_, name)| name == POSITION).map(|&(term, _)| term);
         for ((term, name), text) in &stored {
             progress.superseded.push(format!("{term} {name}"));
-            match name.strip_prefix(TOPIC) {
-                _ if Some(*term) != counting => {}
-                Some(topic) => progress.set(topic, read(text)?),
-                None if name == POSITION => progress.place = read(text)?,
-                None => {}
+            if Some(*term) != counting {
+                continue;
+            } else if let Some(topic) = name.strip_prefix(TOPIC) {
+                progress.set(topic, read(text)?);
+            } else if let Some(topic) = name.strip_prefix(ENDS) {
+                progress.set_ends(topic, read(text)?);
+            } else if name == POSITION {
+                progress.place = read(text)?;
             }
         }
         Ok(progress)
@@ -103,15 +110,30 @@ impl Progress {
         self.set(topic, record);
     }
 
-    pub fn has_unstored(&self) -> bool {
-        !self.unstored.is_empty()
+    pub fn ends(&self, topic: &str) -> &[u64] {
+        self.ends.get(topic).map_or(&[], Vec::as_slice)
     }
 
-    /// Returns once the broker has all that was sent before, and then this.
+    pub fn set_ends(&mut self, topic: &str, ends: Vec<u64>) {
+        if self.ends(topic) != ends {
+            self.ends.insert(topic.into(), ends);
+            self.unstored_ends.insert(topic.into());
+        }
+    }
+
+    pub fn has_unstored(&self) -> bool {
+        !self.unstored.is_empty() || !self.unstored_ends.is_empty()
+    }
+
+    /// Returns once the broker has all that was sent before, and then this. It may be cut short anywhere:
+    /// what an audit found goes before the ends that it reached, and those before the position.
     pub fn store(&mut self, wire: &mut Wire<'_>) -> Result<()> {
         wire.flush()?;
         for topic in std::mem::take(&mut self.unstored) {
             self.write(wire, &format!("{TOPIC}{topic}"), &self.records[&topic])?;
+        }
+        for topic in std::mem::take(&mut self.unstored_ends) {
+            self.write(wire, &format!("{ENDS}{topic}"), &self.ends[&topic])?;
         }
         self.write(wire, POSITION, &self.place)?;
         self.erase(wire)
@@ -125,7 +147,7 @@ impl Progress {
 
     /// Removes what the earlier terms have stored. Positions go first, so that no term counts with a part of its records.
     pub fn erase(&mut self, wire: &mut Wire<'_>) -> Result<()> {
-        self.superseded.sort_by_key(|key| key.contains(TOPIC));
+        self.superseded.sort_by_key(|key| key.split_once(' ').is_none_or(|(_, name)| name != POSITION));
         self.superseded.drain(..).try_for_each(|key| wire.note(&key, None))?;
         wire.flush()
     }

@@ -38,8 +38,6 @@ pub struct TopicRecord {
     /// Of its latest snapshot.
     pub start: Option<Start>,
     pub rows: u64,
-    /// The topic has had at least so many messages, unless it was made again.
-    pub messages: u64,
 }
 
 impl TopicRecord {

@@ -291,18 +291,13 @@ impl<'a> Session<'a> {
     /// Stores the position, once the broker has every event before it.
     pub fn save(&mut self) -> Result<()> {
         self.saved_at = Instant::now();
-        for (route, lane) in self.routes.iter().zip(&self.lanes) {
-            // Seldom enough to cost nothing, and often enough to tell a topic that was made again.
-            if self.progress.record(&route.topic).is_some_and(|record| lane.messages > 2 * record.messages) {
-                self.progress.edit(&route.topic, |record| record.messages = lane.messages);
-            }
-        }
         let has_moved = self.place.is_some() && self.place != self.progress.place;
-        if has_moved {
-            self.progress.place.clone_from(&self.place);
-        }
         if has_moved || self.progress.has_unstored() {
             self.link.confirm_lead()?;
+            self.audit_receipts()?;
+            if has_moved {
+                self.progress.place.clone_from(&self.place);
+            }
             self.progress.store(&mut self.wire)?;
             self.count_delivered();
         }

@@ -90,8 +90,7 @@ impl Session<'_> {
             let start =
                 Start { topic: topic.clone(), stamp, offsets: ends.iter().map(|&end| end as i64).collect() };
             self.progress.edit(topic, |record| {
-                (record.standing, record.start, record.messages) =
-                    (Standing::Void, Some(start), lane.messages);
+                (record.standing, record.start) = (Standing::Void, Some(start));
                 record.dropped.clear();
             });
         }
@@ -121,7 +120,7 @@ impl Session<'_> {
         };
         show(TableState::Copying, 0);
         self.envelope.set_clock(Micros::now());
-        if self.lanes[at].messages > 0 {
+        if std::mem::replace(&mut self.lanes[at].has_past, true) {
             self.lanes[at].stamp.number -= 1;
             self.send_read(&mut outlet, Event::TRUNCATE, "true", context)?;
         }

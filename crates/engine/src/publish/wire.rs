@@ -44,6 +44,7 @@ impl<'a> Wire<'a> {
 
     /// Creates the topics that have no state. All that was sent must have been flushed.
     pub fn connect(&mut self, topics: Vec<String>, mut states: Vec<Option<TopicState>>) -> Result<()> {
+        self.disconnect();
         let (publication, settings) = (self.publication, self.publication.settings());
         let new_topic = |at: usize| {
             let is_own = at + 2 >= topics.len();
@@ -67,6 +68,11 @@ impl<'a> Wire<'a> {
             Some(publication.on_target(self.cluster.producer(&self.topics, settings.compression))?);
         self.is_fresh = true;
         Ok(())
+    }
+
+    /// Nothing more is sent or stored.
+    pub fn disconnect(&mut self) {
+        self.producer = None;
     }
 
     pub fn is_connected(&self) -> bool {
@@ -129,7 +135,12 @@ impl<'a> Wire<'a> {
         self.with(|producer| producer.flush())
     }
 
-    pub fn intrusions(&mut self) -> Result<Vec<Intrusion>> {
-        self.with(|producer| producer.flush().and_then(|()| producer.intrusions()))
+    pub fn look(&mut self) -> Result<()> {
+        self.with(|producer| producer.flush().and_then(|()| producer.look()))
+    }
+
+    /// Also gives the ends that the intrusions lie before.
+    pub fn intrusions(&mut self) -> Result<(Vec<Intrusion>, Vec<Vec<u64>>)> {
+        self.with(|producer| producer.flush().map(|()| (producer.intrusions(), producer.ends())))
     }
 }

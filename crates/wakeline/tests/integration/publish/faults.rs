@@ -109,14 +109,43 @@ fn a_former_leaders_late_messages_are_noticed_and_change_nothing() {
     published.source.sql("UPDATE items SET amount = 6 WHERE id = 3");
     let mut process = published.wakeline.spawn(&["run"]);
     process.wait_until("the takeover", || published.replayed("items", "amount")[&3] == 6);
-    published.kafka.write(&published.topic("items"), &[late_event]);
+    published.kafka.write(&published.topic("items"), std::slice::from_ref(&late_event));
     process.wait_until("the mending", || published.replayed("items", "amount") == published.amounts());
     process.stop().complains(&["events of another process have landed in topic p.public.items"]);
+
+    published.kafka.write(&published.topic("items"), &[late_event]);
+    published.once().succeeds().complains(&["events of another process have landed"]);
+    published.assert_items_equal();
+
+    // An event past the position is what a kill leaves behind, and only one that the position contains is late.
+    published.after("UPDATE items SET amount = 7 WHERE id = 3");
+    let repeat = published.messages("items").pop().unwrap();
+    let [_, offset, _] = stamp(&repeat);
+    let header = str::from_utf8(repeat.header("wakeline").unwrap()).unwrap();
+    let header = header.replace(&format!(" {offset} "), &format!(" {} ", offset + (1 << 40)));
+    let ahead = KafkaMessage { headers: vec![("wakeline".into(), header.into_bytes())], ..repeat.clone() };
+    for (message, snapshots) in [(ahead, 2), (repeat, 3)] {
+        published.kafka.write(&published.topic("items"), &[message]);
+        published.once().succeeds();
+        assert_eq!(published.operations("items").matches('t').count(), snapshots);
+    }
 
     let count = published.messages("items").len();
     published.kafka.write(progress, &late_records);
     published.after("DELETE FROM items WHERE id = 3");
     assert_eq!(published.messages("items").len(), count + 2);
+
+    // A cluster that has the position, and lacks an event before it, as after an unclean election.
+    let elected = Kafka::start();
+    for (topic, partitions) in published.kafka.topics() {
+        let mut messages = published.kafka.read(&topic);
+        (topic == published.topic("items")).then(|| messages.pop());
+        elected.create_topic(&topic, partitions as i32);
+        elected.write(&topic, &messages);
+    }
+    let published = Published { kafka: elected, ..published };
+    published.model(ITEMS_ONLY);
+    published.once().succeeds().complains(&["its topic has lost messages"]);
 }
 
 #[test]
