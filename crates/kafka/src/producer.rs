@@ -26,6 +26,8 @@ use crate::error::{classify, failure};
 const MOST_BYTES: usize = 16 << 20;
 /// What the client keeps beside each message.
 const OVERHEAD: usize = 256;
+/// A receipt has its topic's number in so many bits, and its message's weight above them.
+const TOPIC_BITS: u32 = 24;
 const BATCH_BYTES: usize = 1_000_000;
 /// How long the cluster gets to take the rest once a stop is requested.
 const GRACE: Duration = Duration::from_secs(2);
@@ -55,8 +57,9 @@ struct Tally {
     refusal: Option<(usize, Error)>,
 }
 
-fn weight(key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
-    OVERHEAD + key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len)
+fn weight(Content { key, value, headers }: Content<'_>) -> usize {
+    let headers: usize = headers.iter().map(|(_, value)| value.len()).sum();
+    OVERHEAD + key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len) + headers
 }
 
 impl Tally {
@@ -97,18 +100,17 @@ impl ClientContext for Receipts {
 }
 
 impl ProducerContext for Receipts {
-    /// The topic's number.
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, outcome: &DeliveryResult<'_>, topic: usize) {
-        let mut tally = self.tally.lock();
+    fn delivery(&self, outcome: &DeliveryResult<'_>, receipt: usize) {
+        let (mut tally, topic) = (self.tally.lock(), receipt % (1 << TOPIC_BITS));
         match outcome {
             Ok(message) => {
                 let partition = message.partition() as u32;
                 // A batch that the broker already had may come without offsets.
                 let expected = tally.topics[topic].ends[partition as usize];
                 *tally.reach(topic, partition, message.offset().try_into().unwrap_or(expected)) += 1;
-                tally.bytes += weight(message.key(), message.payload());
+                tally.bytes += receipt >> TOPIC_BITS;
             }
             Err((error, message)) => tally.refuse(error, message),
         }
@@ -185,7 +187,7 @@ impl Sender {
 impl Producer for Sender {
     fn send(&mut self, topic: usize, partition: u32, content: Content<'_>) -> Result<()> {
         let Content { key, value: payload, headers } = content;
-        let weight = weight(key, payload);
+        let weight = weight(content);
         if self.sent + weight >= self.next_look {
             self.drain(MOST_BYTES.saturating_sub(weight))?;
             self.next_look = self.sent + MOST_BYTES / 64;
@@ -199,7 +201,7 @@ impl Producer for Sender {
             payload,
             timestamp: None,
             headers: Some(headers.iter().fold(OwnedHeaders::new_with_capacity(headers.len()), add)),
-            delivery_opaque: topic,
+            delivery_opaque: weight << TOPIC_BITS | topic,
         };
         if let Err((error, _)) = self.producer.send(record) {
             return Err(self.pending().err().unwrap_or_else(|| failure(&error)));
