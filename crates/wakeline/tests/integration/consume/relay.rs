@@ -3,6 +3,8 @@
 use super::*;
 use crate::support::conformance::Scenario;
 
+const LENIENT: &str = "on_misfit = 'null'";
+
 /// `WAKELINE_CASE` names other scenarios by a part of their names.
 #[test]
 fn scenarios_end_equal() {
@@ -23,7 +25,8 @@ fn scenarios_end_equal() {
             eprintln!("{name}");
             // Text that is not UTF-8 cannot be published.
             let schema = schema.replace("x'ff80'", "x'c380'");
-            let relay = Relay::new(source.database().with(&schema), target.database());
+            let relay =
+                Relay::on(Kafka::start(), source.database().with(&schema), target.database(), LENIENT);
             relay.pass(&steps[0]);
             relay.pass(&steps[1..].join("\n"));
         }
@@ -34,7 +37,7 @@ fn scenarios_end_equal() {
 fn values_that_debezium_would_change_stay_exact_in_every_form() {
     let table = "CREATE TABLE odd (id numeric PRIMARY KEY, n numeric, m numeric(8, 2), f real, i interval, z timetz, b varbit,
                    a int[], at timestamptz, ts timestamp, d date, t text)";
-    for keys in ["", "schemas = false"] {
+    for keys in [LENIENT, "schemas = false"] {
         let relay = Relay::on(
             Kafka::start(),
             Engine::POSTGRES.database().with(table),
