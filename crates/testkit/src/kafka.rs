@@ -24,6 +24,15 @@ use crate::{Json, Process, Proxy};
 type Mock = MockCluster<'static, DefaultProducerContext>;
 type Errand = Box<dyn FnOnce(&Mock) + Send>;
 
+/// No client gets anywhere without these.
+const USUAL: [KafkaRequest; 5] = [
+    KafkaRequest::Metadata,
+    KafkaRequest::Produce,
+    KafkaRequest::Fetch,
+    KafkaRequest::ListOffsets,
+    KafkaRequest::Heartbeat,
+];
+
 pub struct Kafka {
     /// `127.0.0.1:PORT`.
     pub address: String,
@@ -133,11 +142,16 @@ impl Kafka {
 
     /// Breaks the open connections, and every new one until [`Self::come_up`].
     pub fn go_down(&self) {
-        self.either(|mock| mock.broker_down(1).unwrap(), Proxy::go_down);
+        // The mock's own way binds its port anew, and aborts if a child that is being spawned still has the socket.
+        let breaks = vec![KafkaResponse::RD_KAFKA_RESP_ERR__TRANSPORT; 10_000];
+        self.either(
+            move |mock| USUAL.into_iter().for_each(|it| mock.request_errors(it, &breaks)),
+            Proxy::go_down,
+        );
     }
 
     pub fn come_up(&self) {
-        self.either(|mock| mock.broker_up(1).unwrap(), Proxy::come_up);
+        self.either(|mock| USUAL.into_iter().for_each(|it| mock.clear_request_errors(it)), Proxy::come_up);
     }
 
     pub fn create_topic(&self, topic: &str, partitions: i32) {
