@@ -18,6 +18,7 @@ mod project;
 mod publish;
 mod reload;
 mod retry;
+mod row_name;
 mod run;
 mod standby;
 mod state;

@@ -1,11 +1,12 @@
 //! A two-way table on one server: how its rows and its shadow rows are laid out.
 
 use bigdecimal::{BigDecimal, ToPrimitive};
-use wakeline_core::contract::{Codec, show_key};
+use wakeline_core::contract::Codec;
 use wakeline_core::{Cell, Column, Error, ErrorKind, Layout, Misfit, Result, Row, TableName, Type, Value};
 
 use super::cells::{self, Bytes};
 use super::version::Mark;
+use crate::row_name::row_name;
 
 #[derive(Clone)]
 pub struct Shadowed {
@@ -37,7 +38,7 @@ impl Shadowed {
     }
 
     pub fn show_key(&self, key: &[u8]) -> String {
-        show_key(self.codec, &self.layout, Row(&self.row_of(key)))
+        row_name(self.codec, &self.layout, &self.layout.key, Row(&self.row_of(key)))
     }
 
     pub fn counts(&self, row: &[u8]) -> Result<Vec<BigDecimal>> {

@@ -1,5 +1,7 @@
 //! `quarantine`, `quarantine retry` and `quarantine drop`.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
@@ -57,6 +59,9 @@ impl Project {
         let Some(settlement) = order.settlement else {
             return Ok(QuarantineReport { found: changes.len(), changes });
         };
+        if settlement == Settlement::Drop && order.choice.tables.is_empty() {
+            order.keys.iter().try_for_each(|key| require_one_table(key, &changes))?;
+        }
         let runs = found.iter().map(|((subscription, _), ..)| subscription.name.to_owned()).collect();
         self.attended(venue, runs, || {
             let mut report = QuarantineReport { found: changes.len(), changes: Vec::new() };
@@ -71,4 +76,14 @@ impl Project {
             Ok(report)
         })
     }
+}
+
+/// Whoever names a key means one row, and many tables have an `id=7`.
+fn require_one_table(key: &str, changes: &[Quarantined]) -> Result<()> {
+    let tables: BTreeSet<&str> = changes.iter().filter(|it| it.key == key).map(|it| &*it.table).collect();
+    if tables.len() == 1 {
+        return Ok(());
+    }
+    let cause = format!("the key {key} is in quarantine for {}", Vec::from_iter(tables).join(" and "));
+    Err(Error::new(ErrorKind::Usage, cause).with_fix("choose among them with --tables"))
 }

@@ -174,6 +174,35 @@ fn a_dropped_row_comes_back_once_the_source_corrects_it() {
 }
 
 #[test]
+fn a_key_drops_one_row_though_others_begin_alike() {
+    let schema = "
+        CREATE TABLE long (id text PRIMARY KEY, amount integer);
+        CREATE TABLE bag (a integer, b integer, c integer, d integer, amount integer);
+        CREATE TABLE items (id integer PRIMARY KEY, amount integer);
+        CREATE TABLE parts (id integer PRIMARY KEY, amount integer);";
+    let pair = pair(Engine::Sqlite.database().with(schema), Engine::POSTGRES.database());
+    write_maps(&pair, SETTINGS, &[]);
+    catch_up(&pair);
+    pair.source.sql(&format!(
+        "
+        INSERT INTO long VALUES ('{0}1', 'x'), ('{0}2', 'x');
+        INSERT INTO bag VALUES (1, 1, 1, 1, 'x'), (1, 1, 1, 1, 'y');
+        INSERT INTO items VALUES (7, 'x');
+        INSERT INTO parts VALUES (7, 'x');",
+        "k".repeat(70)
+    ));
+    once(&pair).succeeds();
+    let changes = quarantine(&pair, &["--json"]).succeeds().json();
+    let key = |table: &str| {
+        let mut changes = changes.as_array().unwrap().iter();
+        changes.find(|it| it["table"] == table).unwrap()["key"].as_str().unwrap()
+    };
+    quarantine(&pair, &["drop", "--key", "id=7"]).exits(2).complains(&["items and parts", "--tables"]);
+    quarantine(&pair, &["drop", "--key", key("long"), "--key", key("bag")]).succeeds();
+    assert_eq!((listed(&pair).len(), pair.wakeline.drift()), (4, 2));
+}
+
+#[test]
 fn children_wait_for_a_refused_parent() {
     let schema = "
         CREATE TABLE items (id integer PRIMARY KEY, amount integer);

@@ -20,6 +20,7 @@ use wakeline_core::{Change, Context, Layout, Result, Row, RowBlock};
 use wakeline_expr::{Facts, Program};
 
 use super::ccd::Stamping;
+use crate::row_name::row_name;
 pub use matching::counterpart;
 pub use outline::{Family, Mapped};
 pub use projection::Projection;
@@ -165,14 +166,15 @@ impl Mapping {
     /// A row without a key is known by the first of its columns that the target gets.
     pub fn show_source_key(&self, row: Row<'_>) -> String {
         if !self.source.key.is_empty() {
-            return show_key(self.decoder, &self.source, row);
+            return row_name(self.decoder, &self.source, &self.source.key, row);
         }
-        let key: Vec<usize> =
-            (0..self.cells.len()).filter(|&at| self.cells[at] != Treatment::Skip).take(4).collect();
+        let sent: Vec<usize> =
+            (0..self.cells.len()).filter(|&at| self.cells[at] != Treatment::Skip).collect();
+        let key = sent[..sent.len().min(4)].to_vec();
         if key.is_empty() {
             "none".into()
         } else {
-            show_key(self.decoder, &Layout { key, ..self.source.clone() }, row)
+            row_name(self.decoder, &Layout { key, ..self.source.clone() }, &sent, row)
         }
     }
 

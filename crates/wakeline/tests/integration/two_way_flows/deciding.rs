@@ -84,6 +84,29 @@ fn a_model_can_stop_for_a_person() {
 }
 
 #[test]
+fn a_decision_is_for_one_row_though_others_begin_alike() {
+    let mesh = Mesh::new(&[Engine::Sqlite; 2]);
+    mesh.sites[0].sql(&format!(
+        "CREATE TABLE long (id text PRIMARY KEY, note text);
+         INSERT INTO long VALUES ('{0}1', 'first'), ('{0}2', 'first')",
+        "k".repeat(70)
+    ));
+    let mesh = mesh.start("on_conflict = 'stop'");
+    mesh.sites
+        .iter()
+        .zip(NAMES)
+        .for_each(|(site, name)| site.sql(&format!("UPDATE long SET note = '{name}'")));
+    mesh.once().exits(1);
+    let waiting = mesh.conflicts();
+    assert_eq!(waiting.len(), 4);
+    let first = waiting.iter().find(|it| it.to_string().contains("k1\"")).unwrap()["id"].to_string();
+    mesh.wakeline.run(&["conflicts", "--settle", &first, "--keep", "east"]).succeeds();
+    mesh.once().exits(1).complains(&["waits for a person"]);
+    mesh.wakeline.run(&["conflicts", "--settle", "--keep", "west"]).succeeds();
+    mesh.ends_with("SELECT note FROM long ORDER BY id", "east, west");
+}
+
+#[test]
 fn unique_values_that_are_swapped_or_fought_over_end_alike() {
     let mesh = Mesh::new(&[Engine::POSTGRES; 2]).start("");
     let names = "SELECT id, name FROM stock WHERE name IS NOT NULL ORDER BY id";
