@@ -1,6 +1,7 @@
 //! Questions about a source that change nothing.
 
 use std::collections::HashMap;
+use std::panic::resume_unwind;
 
 use serde::{Deserialize, Serialize};
 use wakeline_core::contract::Connector;
@@ -70,8 +71,14 @@ impl Project {
     /// The catalog as the next run would have it. For a source that cannot be reached, as it is stored.
     pub fn registrations(&self) -> Result<Vec<RegistrationEntry>> {
         let catalog = Catalog::preview(&self.state())?;
-        for server in self.sources() {
-            match self.survey(&server).and_then(|survey| survey.register(self, &catalog)) {
+        // A source that is far or down would keep all after it waiting.
+        let surveys: Vec<_> = std::thread::scope(|threads| {
+            let start = |server: String| threads.spawn(move || self.survey(&server));
+            let started: Vec<_> = self.sources().into_iter().map(start).collect();
+            started.into_iter().map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+        });
+        for survey in surveys {
+            match survey.and_then(|survey| survey.register(self, &catalog)) {
                 Err(error) if error.kind() == ErrorKind::Transient => {
                     tracing::warn!("{}; its registrations are shown as last stored", error.problem())
                 }
