@@ -150,6 +150,11 @@ pub struct TableStatus {
 }
 
 impl TableStatus {
+    pub(crate) fn log_copied(&self, flow: &str) {
+        let unit = if self.rows_copied == 1 { "row" } else { "rows" };
+        tracing::info!("{flow}: copied {} ({} {unit})", self.name, self.rows_copied);
+    }
+
     pub(crate) fn reported(&self) -> Self {
         let is_degraded = self.state == TableState::Live && self.quarantined > 0;
         Self { state: if is_degraded { TableState::Degraded } else { self.state }, ..self.clone() }

@@ -138,8 +138,7 @@ impl<'a> Merger<'a> {
         let legs = std::mem::take(&mut self.inward);
         for (table, leg) in legs.iter().enumerate() {
             self.merge_table(&*snapshot, table, leg).map_err(|error| error.in_table(&leg.source.name))?;
-            let shown = &link.tables.lock()[table];
-            tracing::info!("{}: copied {} ({} rows)", link.name(), shown.name, shown.rows_copied);
+            link.tables.lock()[table].log_copied(link.name());
         }
         while self.site.on(|site| self.resolver.remove_orphans(&mut site.peer))? {
             self.commit_collisions()?;

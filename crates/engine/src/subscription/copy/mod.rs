@@ -172,8 +172,7 @@ pub fn set_live(session: &mut Session<'_>, tables: &[usize], advanced: &mut bool
         let table = &mut session.link.tables.lock()[at];
         table.state = TableState::Live;
         session.link.health.count(|counts| counts.rows_copied += table.rows_copied);
-        let unit = if table.rows_copied == 1 { "row" } else { "rows" };
-        tracing::info!("{}: copied {} ({} {unit})", session.link.name(), table.name, table.rows_copied);
+        table.log_copied(session.link.name());
     }
     *advanced = true;
     Ok(())
