@@ -116,7 +116,7 @@ export function settleQuarantine(verb, flow, change) {
     subject: change ? `${change.key} of ${change.table}` : `changes in quarantine${flow && ` for ${flow}`}`,
     effect:
       verb === "Drop"
-        ? `${lost} discarded. The target then differs from the source until it is repaired.`
+        ? `${lost} discarded. ${flow ? `The target of ${flow}` : "Each target"} then differs from the source until it is repaired.`
         : undefined,
     route: "orders",
     body: { command: "quarantine", only: flow ? [flow] : [], ...chosen, settlement: verb.toLowerCase() },

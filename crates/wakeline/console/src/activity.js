@@ -84,6 +84,7 @@ export function actionButton(action, kind) {
     kind,
     label: title,
     off: obstacle(title),
+    acts: true,
   });
 }
 

@@ -40,7 +40,7 @@ export function confirmation() {
         "div.tools",
         null,
         button("Cancel", () => close(false)),
-        button(asked.verb, () => close(true), { kind: "danger" }),
+        button(asked.verb, () => close(true), { kind: "danger", acts: true }),
       ),
     ],
   );

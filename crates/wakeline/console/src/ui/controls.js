@@ -5,14 +5,15 @@ import { afterDraw, h, redraw } from "../view.js";
 /** @import { Child } from "../view.js" */
 
 /**
- * One that is off keeps its place in the order of focus, and says why it is off.
+ * One that is off keeps its place in the order of focus, and says why it is off. One that `acts` ignores
+ * the second half of a double click, which may meet Resume in place of Pause, or the next row's button.
  * @param {Child} content
  * @param {() => unknown} press
- * @param {{ kind?: string, label?: string, off?: string | false | null }} [options]
+ * @param {{ kind?: string, label?: string, off?: string | false | null, acts?: boolean }} [options]
  */
-export function button(content, press, { kind, label, off } = {}) {
-  const onclick = () => {
-    if (!off) press();
+export function button(content, press, { kind, label, off, acts } = {}) {
+  const onclick = (/** @type {MouseEvent} */ { detail: clicks }) => {
+    if (!off && !(acts && clicks > 1)) press();
     redraw();
   };
   const props = { "aria-label": label, "aria-disabled": Boolean(off), title: off || null };

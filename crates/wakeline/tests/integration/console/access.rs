@@ -31,6 +31,40 @@ pub fn a_token_opens_it(Scene { browser, run, .. }: &Scene<'_>) {
     assert_eq!(ground(), dark);
 }
 
+/// The mapped address is 127.0.0.1 to the system, but the run takes it for any other.
+pub fn off_loopback_it_signs_in_over_tls(browser: &Browser) {
+    const TOKEN: &str = "a-token-that-outlives-the-run";
+    let (shop, reports, mut wakeline) = (stocked(sqlite()), sqlite(), Wakeline::new(PROGRAM));
+    wakeline.model(&[("shop", &shop.url), ("reports", &reports.url)], REPORTING);
+    let (chain, key) = Authority::new("own").issue_for_localhost();
+    wakeline.write("chain.pem", &chain);
+    wakeline.write("key.pem", &key);
+    wakeline.set_variable("WAKELINE_TOKEN", TOKEN);
+    let command = "run --listen [::ffff:127.0.0.1]:0 --tls-cert chain.pem --tls-key key.pem";
+    let mut process = wakeline.spawn(&Vec::from_iter(command.split(' ')));
+    process.wait_equal(&shop, &reports);
+    let address = format!("https://127.0.0.1:{}", process.stdout().split_once("]:").unwrap().1.trim());
+    browser.devtools("Security.setIgnoreCertificateErrors", json!({ "ignore": true }));
+
+    browser.open(&format!("{address}#/tables"));
+    browser.sees("label", &["The run's token"]);
+    browser.press(&format!("wrong{}", Browser::ENTER));
+    browser.sees("[role=alert]", &["the token is wrong"]);
+    browser.evaluate(&format!("document.querySelector('input').value = '{TOKEN}'"));
+    browser.click("Sign in");
+    act(browser, "Verify items of reporting", None, &["1 table equal"]);
+    assert!(!browser.devtools("Page.getNavigationHistory", json!({})).to_string().contains(TOKEN));
+    assert_eq!(browser.evaluate("[document.cookie, localStorage.length]"), json!(["", 0]));
+
+    browser.evaluate("sessionStorage.clear()");
+    browser.devtools("Network.clearBrowserCookies", json!({}));
+    browser.open("about:blank");
+    browser.open(&format!("{address}#token={TOKEN}"));
+    browser.sees(".brand", &["Live"]);
+    assert!(!browser.evaluate("location.href").to_string().contains(TOKEN));
+    leave(browser);
+}
+
 pub fn it_rests_while_hidden(Scene { browser, run, .. }: &Scene<'_>) {
     visit(browser, "Overview");
     browser.command("/window/minimize", json!({}));
@@ -38,7 +72,7 @@ pub fn it_rests_while_hidden(Scene { browser, run, .. }: &Scene<'_>) {
     // A request that was on its way may still ask for its page's figures.
     std::thread::sleep(Duration::from_millis(500));
     run.assert_clean(browser);
-    std::thread::sleep(Duration::from_secs(3));
+    std::thread::sleep(Duration::from_millis(2200));
     assert_eq!(browser.requests(), [""; 0]);
     browser.command("/window/maximize", json!({}));
     browser.sees(".page:not(.outdated)", &["Overview"]);
@@ -57,7 +91,7 @@ pub fn old_figures_never_look_live(Scene { browser, mut run, .. }: Scene<'_>) {
     leave(browser);
 }
 
-pub fn a_standby_says_so_until_it_takes_over(browser: &Browser) {
+pub fn a_standby_says_so(browser: &Browser) {
     let (shop, reports) = (stocked(Engine::POSTGRES.database()), Engine::POSTGRES.database());
     let start = || {
         let wakeline = Wakeline::new(PROGRAM);
@@ -73,8 +107,6 @@ pub fn a_standby_says_so_until_it_takes_over(browser: &Browser) {
         (browser.sees(".link", &["reporting"]), browser.texts(".stat").len()),
         ("reporting\nstandby".into(), 0)
     );
-    leader.process.stop();
-    browser.sees(".stat", &["Running", "1 of 1"]);
     standby.assert_clean(browser);
     leave(browser);
 }

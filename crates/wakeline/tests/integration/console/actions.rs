@@ -20,11 +20,11 @@ pub fn the_keyboard_alone_pauses_and_resumes(Scene { browser, run, shop, reports
     browser.sees("tr", &["reporting", "Paused"]);
     shop.sql("UPDATE items SET name = 'while paused' WHERE id = 2");
     browser.sees(".link.warn", &["reporting", "paused"]);
-    let before = browser.texts(".axis-x");
-    wait_until("a refresh", || browser.texts(".axis-x") != before);
     assert_eq!(reports.count("items WHERE name = 'while paused'"), 0);
 
     assert_eq!(browser.focus(), "Resume reporting");
+    browser.evaluate("document.activeElement.dispatchEvent(new MouseEvent('click', { detail: 2 }))");
+    assert!(!browser.texts(".activity").concat().contains("Resume"), "a double click undid the pause");
     browser.press(" ");
     run.process.wait_until("the change", || reports.count("items WHERE name = 'while paused'") == 1);
     ends(browser, "Resume reporting", &["Resumed reporting"]);

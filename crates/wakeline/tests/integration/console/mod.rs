@@ -142,6 +142,7 @@ fn every_page_and_action_works_in_a_browser() {
     access::it_rests_while_hidden(&scene);
     scene.run.assert_clean(&browser);
     access::old_figures_never_look_live(scene);
-    access::a_standby_says_so_until_it_takes_over(&browser);
+    access::a_standby_says_so(&browser);
+    access::off_loopback_it_signs_in_over_tls(&browser);
     size::a_thousand_tables_come_a_page_at_a_time(&browser);
 }
