@@ -18,7 +18,9 @@ pub fn backlog(rig: &Rig, workload: Workload, round: usize) -> Race {
     workload.fill(&source);
     // The mock keeps 5 MB of a partition, so it needs many of them, and the best compression.
     let partitions = if kafka.is_mock() { (64.0 * rig.options.scale).ceil().max(4.0) as i32 } else { 4 };
-    source.tables().iter().for_each(|table| kafka.create_topic(&format!("bench.public.{table}"), partitions));
+    for table in source.tables() {
+        kafka.create_topic(&format!("bench.public.{}", table.trim_matches('"')), partitions);
+    }
     let topics = format!("{}/bench", kafka.url());
     wakeline.model(
         &[("source", &source.url), ("topics", &topics)],
