@@ -53,6 +53,9 @@ pub enum Snapshot {
     Last,
 }
 
+/// A hash of a series of transactions, and a number in it. Unlike a binlog's positions, it outlasts a failover.
+pub type Gtid = (u64, u64);
+
 /// What a message says.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
@@ -66,6 +69,8 @@ pub struct Reading {
     /// When the event was made. A repeat has a later time.
     pub written: Micros,
     pub transaction: u64,
+    pub is_binlog: bool,
+    pub gtid: Option<Gtid>,
     pub snapshot: Option<Snapshot>,
     /// Set for both halves of a key change whose create may lack cells that the row had: the delete's stamp.
     pub handover: Option<Stamp>,
@@ -182,7 +187,8 @@ impl Decoder {
         (reading.op, reading.written, reading.stamp) = (event.op()?, event.written(), event.source.stamp()?);
         (reading.committed, reading.transaction) = (event.source.time(), event.source.transaction());
         reading.snapshot = event.source.snapshot();
-        reading.digest = reading.op as u64;
+        (reading.is_binlog, reading.gtid) = (event.source.is_binlog(), event.source.gtid());
+        reading.digest = event.source.row.unwrap_or(0) << 8 | reading.op as u64;
         let Some(row) = event.after.as_ref().or(event.before.as_ref()).filter(|_| reading.op != Op::Truncate)
         else {
             return if reading.op == Op::Truncate { Ok(reading) } else { Err(form::lacks_row()) };

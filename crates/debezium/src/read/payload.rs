@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use wakeline_core::{Error, ErrorKind, Micros, Offset, Result};
 
-use super::{Op, Snapshot, foreign};
+use super::{Gtid, Op, Snapshot, foreign};
 use crate::marks::Stamp;
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
@@ -177,7 +177,9 @@ pub struct Source<'a> {
     #[serde(borrow)]
     file: Option<Cow<'a, str>>,
     pos: Option<u64>,
-    row: Option<u64>,
+    pub row: Option<u64>,
+    #[serde(borrow)]
+    gtid: Option<Cow<'a, str>>,
 }
 
 impl Source<'_> {
@@ -199,10 +201,11 @@ impl Source<'_> {
     }
 
     /// PostgreSQL's `lsn` alone falls where transactions overlap, so the commit before it comes first.
+    /// MySQL's `row` is left out: a compressed transaction has one `pos`, at which `row` starts again and again.
     pub fn stamp(&self) -> Result<Stamp> {
         let (offset, number) = if self.is_binlog() {
             let file = self.file.as_deref().and_then(|name| name.rsplit('.').next()?.parse::<u64>().ok());
-            (u128::from(file.unwrap_or(0)) << 64 | u128::from(self.pos.unwrap_or(0)), self.row)
+            (u128::from(file.unwrap_or(0)) << 64 | u128::from(self.pos.unwrap_or(0)), None)
         } else if self.connector == "postgresql" {
             let first = self.sequence.and_then(|pair| pair.get().split(',').next()).unwrap_or_default();
             (first.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap_or(0), self.lsn)
@@ -212,6 +215,14 @@ impl Source<'_> {
                 .with_fix("read topics of its PostgreSQL, MySQL or MariaDB connector, or of Wakeline"));
         };
         Ok(Stamp { generation: 0, offset: Offset(offset), number: number.unwrap_or(0) })
+    }
+
+    /// MySQL writes `SERVER:NUMBER`, and MariaDB `DOMAIN-SERVER-NUMBER`.
+    pub fn gtid(&self) -> Option<Gtid> {
+        let gtid = self.gtid.as_deref()?;
+        let (series, number) =
+            gtid.rsplit_once(':').or_else(|| gtid.split('-').next().zip(gtid.rsplit('-').next()))?;
+        Some((xxhash_rust::xxh3::xxh3_64(series.as_bytes()), number.parse().ok()?))
     }
 
     pub fn snapshot(&self) -> Option<Snapshot> {

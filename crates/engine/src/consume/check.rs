@@ -20,7 +20,9 @@ impl Consumer<'_> {
         let ((sightings, mut findings), peer) = (scout.look()?, &mut *peer);
         let store = Store::open(peer, self.target_codec(), self.name)?;
         let records = store.as_ref().map(|store| store.records(peer)).transpose()?.unwrap_or_default();
-        for topic in Topic::all(self, &scout, &sightings, peer)? {
+        let topics = Topic::all(self, &scout, &sightings, peer)?;
+        findings.extend(self.on_source(self.risks(&topics))?);
+        for topic in topics {
             let kept = scout.exact_bounds(&topic.partitions)?;
             let (record, start) = (records.get(&topic.name), scout.starts.get(&topic.name));
             let plan = Plan::make(self, &topic, (record, start, &kept), peer)?;
@@ -53,6 +55,37 @@ impl Consumer<'_> {
             .notes
             .extend(findings.iter().filter_map(|it| Some(format!("{}: {}", it.table.as_ref()?, it.problem))));
         Ok((findings, schema))
+    }
+
+    /// The losses that a run could not notice.
+    fn risks(self, topics: &[Topic]) -> Result<Vec<Finding>> {
+        let names: Vec<&str> = topics.iter().map(|topic| &*topic.name).collect();
+        let states = self.broker().cluster(&self.project.stop)?.describe(&names)?;
+        let mut findings = Vec::new();
+        for (Topic { name, form, .. }, state) in topics.iter().zip(states) {
+            let risks = [
+                (
+                    state.is_some_and(|state| state.compacts == Some(true)),
+                    "is compacted, so a delete is lost unless it is applied before its tombstone expires",
+                    "keep the topic's delete.retention.ms above the longest downtime or lag",
+                ),
+                (
+                    !form.is_marked && form.table.key.is_empty(),
+                    "has no key, so Debezium's repeats cannot always be told from equal rows",
+                    "give the table a key, or publish it with Wakeline",
+                ),
+                (
+                    !form.is_marked && form.table.columns.iter().any(|it| it.nullable && it.has_default),
+                    "has a column with a default, which Debezium may send in place of NULL",
+                    "set the connector's value.converter.replace.null.with.default=false",
+                ),
+            ];
+            findings.extend(risks.into_iter().filter(|risk| risk.0).map(|(_, problem, fix)| Finding {
+                server: self.spec.source.clone(),
+                ..Finding::warning(format!("topic {name} {problem}"), fix)
+            }));
+        }
+        Ok(findings)
     }
 
     /// The first thing in the model that cannot be done from Kafka, with its fix.

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use wakeline_core::contract::Fetched;
 use wakeline_core::{Error, ErrorKind, Micros, Result};
 use wakeline_debezium::marks::Stamp;
-use wakeline_debezium::read::{Op, Reading, Snapshot};
+use wakeline_debezium::read::{Gtid, Op, Reading, Snapshot};
 
 /// More than the rows that one record of PostgreSQL's log can hold.
 const MOST_TIES: usize = 4096;
+const MOST_SERIES: usize = 32;
 const MOST_WAYPOINTS: usize = 12;
 /// Debezium takes longer than this to start again, and far less from one row of a record to the next.
 const RESTART_SECONDS: f64 = 1.0;
@@ -28,8 +29,15 @@ pub struct Mark {
     written: Micros,
     /// When Debezium wrote the last truncate.
     cleared: Micros,
+    /// That truncate's stamp, until positions begin anew.
+    floor: Stamp,
     /// The digests of Debezium's events that had `stamp`.
     ties: Vec<u64>,
+    /// The transaction that had `stamp`: PostgreSQL's number for it, or its GTID. Then its first stamp.
+    transaction: (u64, Option<Gtid>),
+    begun: Stamp,
+    /// For each series.
+    gtids: Vec<Gtid>,
 }
 
 impl Mark {
@@ -38,9 +46,33 @@ impl Mark {
     }
 
     /// Below it lies all that a truncate does away with.
-    pub fn of_truncate(&Reading { stamp, committed, written, digest, is_marked, .. }: &Reading) -> Self {
+    pub fn of_truncate(reading: &Reading) -> Self {
+        let &Reading { stamp, committed, written, digest, is_marked, gtid, .. } = reading;
         let cleared = if is_marked { Micros::default() } else { written };
-        Self { stamp, committed, written, cleared, ties: vec![digest] }
+        let (ties, gtids) = (vec![digest], Vec::from_iter(gtid));
+        Self { stamp, committed, written, cleared, floor: stamp, ties, gtids, ..Self::default() }
+    }
+
+    /// Whether an event with a lower stamp is of another history, as after a failover. Commit times
+    /// alone do not tell: a binlog's may be whole seconds, and those of the statements' beginnings.
+    fn is_outrun_by(&self, reading: &Reading) -> bool {
+        let is_later = |(series, number): Gtid| match self.gtids.iter().find(|known| known.0 == series) {
+            Some(_) if reading.gtid == self.transaction.1 => reading.stamp < self.begun,
+            Some(&(_, highest)) => number > highest,
+            None => reading.committed >= self.committed,
+        };
+        reading.gtid.is_some_and(is_later)
+            || reading.committed > self.committed && reading.written > self.written
+    }
+
+    fn note_gtid(&mut self, gtid: Gtid) {
+        match self.gtids.iter_mut().find(|known| known.0 == gtid.0) {
+            Some(known) => *known = gtid.max(*known),
+            None => {
+                self.gtids.drain(..self.gtids.len().saturating_sub(MOST_SERIES));
+                self.gtids.push(gtid);
+            }
+        }
     }
 }
 
@@ -55,6 +87,8 @@ pub struct Cursor {
     repeated: Option<usize>,
     follows_delete: bool,
     is_mid_snapshot: bool,
+    /// Set once a message without a position was applied that may have been a repeat.
+    is_replaying: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,38 +154,64 @@ impl Cursor {
         self.mark.written = self.mark.written.max(reading.written);
         if reading.is_marked || reading.op != Op::Read {
             self.mark.committed = self.mark.committed.max(reading.committed);
+            reading.gtid.into_iter().for_each(|gtid| self.mark.note_gtid(gtid));
         }
         verdict
     }
 
     /// Tombstones and the rows of snapshots have no position. A tombstone that compaction has
-    /// parted from its delete is the last word on its key, and a snapshot's row may be written twice.
+    /// parted from its delete must be applied, and so must a snapshot's row. Where either is
+    /// a repeat it takes its row back in time, so the repeats after it are applied as well.
     fn judge_unmarked(&mut self, offset: i64, reading: &Reading, is_keyless: bool) -> Verdict {
         let follows_delete = std::mem::replace(&mut self.follows_delete, reading.op == Op::Delete);
         let goes_on = matches!(reading.snapshot, Some(Snapshot::First | Snapshot::Middle));
         let is_new =
             match (reading.op, reading.snapshot, std::mem::replace(&mut self.is_mid_snapshot, goes_on)) {
-                (Op::Tombstone, ..) => !(follows_delete && offset == self.next),
-                _ if reading.written < self.mark.cleared => false,
-                (Op::Read, Some(Snapshot::First), _) | (Op::Read, Some(Snapshot::Last), false) => {
-                    return Verdict::BeginsSnapshot;
+                (Op::Tombstone, ..) => {
+                    let is_parted = !(follows_delete && offset == self.next);
+                    self.is_replaying |= is_parted && !is_keyless;
+                    is_parted
                 }
-                (Op::Read, ..) => true,
-                _ => self.raises_mark(reading, is_keyless && reading.op != Op::Truncate),
+                _ if reading.written < self.mark.cleared => false,
+                (Op::Read, snapshot, was_mid_snapshot) => {
+                    self.is_replaying |= !is_keyless && reading.written <= self.mark.written;
+                    return match (snapshot, was_mid_snapshot) {
+                        (Some(Snapshot::First), _) | (Some(Snapshot::Last), false) => Verdict::BeginsSnapshot,
+                        _ => Verdict::New,
+                    };
+                }
+                (Op::Truncate, ..) => self.raises_mark(reading, false),
+                _ => {
+                    self.raises_mark(reading, is_keyless || reading.is_binlog)
+                        || self.is_replaying && !is_keyless && reading.stamp > self.mark.floor
+                }
             };
         if is_new { Verdict::New } else { Verdict::Repeat }
     }
 
     fn raises_mark(&mut self, reading: &Reading, may_equal_another: bool) -> bool {
         let mark = &mut self.mark;
-        match reading.stamp.cmp(&mark.stamp) {
-            // No repeat was committed after all that has been seen. The source's positions have begun anew.
-            Ordering::Less if reading.committed <= mark.committed || reading.written <= mark.written => {
+        let (transaction, mut stamp) = ((reading.transaction, reading.gtid), reading.stamp);
+        // A connector that starts again within a transaction need not know the commit before it.
+        if reading.transaction != 0 && transaction == mark.transaction && reading.committed == mark.committed
+        {
+            stamp.offset = mark.stamp.offset;
+        }
+        match stamp.cmp(&mark.stamp) {
+            Ordering::Less if mark.is_outrun_by(reading) => {
+                (mark.ties, mark.floor, mark.begun) = (Vec::new(), Stamp::default(), stamp);
+            }
+            Ordering::Less => {
                 self.repeated = Some(0);
                 return false;
             }
             Ordering::Equal => {
                 let earlier = mark.ties.iter().position(|&tie| tie == reading.digest);
+                // The producer has sent a batch twice. Only the last of the ties has the mark's own time.
+                if earlier.is_some() && reading.written < mark.written {
+                    self.repeated = Some(mark.ties.len() - 1);
+                    return false;
+                }
                 let has_paused = reading.written.seconds_since(mark.written) > RESTART_SECONDS;
                 let repeated = self.repeated.or(earlier.filter(|_| has_paused || !may_equal_another));
                 if let Some(count) = repeated.filter(|_| earlier.is_some()) {
@@ -160,9 +220,12 @@ impl Cursor {
                 }
                 mark.ties.drain(..mark.ties.len().saturating_sub(MOST_TIES));
             }
-            _ => mark.ties.clear(),
+            Ordering::Greater => mark.ties.clear(),
         }
-        (mark.stamp, self.repeated) = (reading.stamp, None);
+        if std::mem::replace(&mut mark.transaction, transaction) != transaction {
+            mark.begun = stamp;
+        }
+        (mark.stamp, self.repeated, self.is_replaying) = (stamp, None, false);
         mark.ties.push(reading.digest);
         true
     }
@@ -211,7 +274,9 @@ impl Trail {
 
     /// For a cursor that is known to stand before all that follows the truncate.
     pub fn restart(&mut self, cursor: &mut Cursor, truncate: &Mark) {
-        (cursor.mark, cursor.repeated) = (truncate.clone(), None);
+        // A truncate that had to wait for its lock may have an earlier time than what it does away with.
+        let committed = cursor.mark.committed.max(truncate.committed);
+        (cursor.mark, cursor.repeated) = (Mark { committed, ..truncate.clone() }, None);
         self.0.clear();
     }
 }
@@ -243,6 +308,31 @@ mod tests {
     fn positions_that_begin_anew_are_no_repeats() {
         let events = [event(50, 1, [1, 1]), event(3, 2, [5, 5]), event(3, 2, [5, 9]), event(4, 3, [5, 9])];
         assert_eq!(new_ones(false, &events), [0, 1, 3]);
+    }
+
+    #[test]
+    fn a_batch_that_the_producer_sends_twice_counts_once() {
+        let at = |micros| Reading { written: Micros(micros), ..event(2, 7, [1, 0]) };
+        assert_eq!(new_ones(true, &[1, 2, 3, 2, 3, 4].map(at)), [0, 1, 2, 5]);
+    }
+
+    #[test]
+    fn what_follows_a_repeat_without_a_position_is_applied_again() {
+        let (create, later) = (event(5, 1, [1, 2]), event(6, 2, [2, 3]));
+        for op in [Op::Tombstone, Op::Read] {
+            let blind = Reading { op, ..event(0, 0, [0, 1]) };
+            let events = [&blind, &create, &blind, &create, &later, &create].map(Reading::clone);
+            assert_eq!(new_ones(false, &events), [0, 1, 2, 3, 4]);
+        }
+    }
+
+    #[test]
+    fn a_transaction_goes_on_whatever_commit_is_said_to_precede_it() {
+        let part = |(commit, number)| {
+            let stamp = Stamp { offset: wakeline_core::Offset(commit), number, generation: 0 };
+            Reading { stamp, transaction: 70, ..event(0, number, [1, 1]) }
+        };
+        assert_eq!(new_ones(false, &[(9, 3), (9, 4), (0, 3), (0, 5), (12, 4)].map(part)), [0, 1, 3]);
     }
 
     #[test]

@@ -90,7 +90,7 @@ impl Ground<'_> {
     ) -> Result<()> {
         self.rewrite(!beginning.keeps_rows, |record, rows| {
             amend(record)?;
-            (record.floor, record.has_grown) = (beginning.floor.clone(), false);
+            record.floor = beginning.floor.clone();
             rows.resize_with(rows.len().max(beginning.offsets.len()), Progress::default);
             // A topic that was made again may have fewer partitions.
             for (row, &offset) in rows.iter_mut().zip(beginning.offsets.iter().chain(std::iter::repeat(&0))) {
@@ -107,7 +107,6 @@ impl Ground<'_> {
             record
                 .tables
                 .retain(|name, _| topic.outlets.iter().any(|outlet| outlet.name.to_string() == *name));
-            record.has_grown |= kept.len() > rows.len();
             let added = Progress { cursor: Cursor::new(0, record.floor.clone()), ..Progress::default() };
             rows.resize(rows.len().max(kept.len()), added);
             Ok(())

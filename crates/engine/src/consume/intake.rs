@@ -48,8 +48,8 @@ pub enum Halt {
 pub struct Slot {
     pub topic: usize,
     pub partition: u32,
-    /// Set to their number where partitions were added, so that Debezium's keys have moved.
-    pub grown_to: Option<u32>,
+    /// How many its topic has. Debezium's keys move when that changes.
+    pub partitions: u32,
     pub cursor: Cursor,
     pub has_moved: bool,
 }
@@ -58,14 +58,15 @@ pub struct Intake<'a> {
     /// One for each topic.
     pub decoders: &'a mut [Decoder],
     pub slots: Vec<Slot>,
+    /// The slots that the reader has, in its order.
+    pub assigned: Vec<usize>,
 }
 
 pub fn is_misplaced(error: &Error) -> bool {
     error.cause() == MISPLACED
 }
 
-const MISPLACED: &str =
-    "partitions were added before all older events were applied, so a row's events are out of order";
+const MISPLACED: &str = "the event is not in its key's partition, as after partitions were added, so a row's events may be out of order";
 
 impl Batch {
     fn is_full(&self) -> bool {
@@ -80,7 +81,7 @@ impl Intake<'_> {
         while !ended.requested() {
             let wait = Duration::from_millis(if batch.cursors.is_empty() { 50 } else { 2 });
             let polled = reader.poll(wait, HEADERS, &mut |slot, arrival| {
-                self.take(slot, arrival, &mut batch);
+                self.take(self.assigned[slot], arrival, &mut batch);
                 Ok(!batch.is_full())
             });
             batch.halt = batch.halt.take().or(polled.err().map(|error| Halt::Fault(None, error)));
@@ -128,11 +129,12 @@ impl Intake<'_> {
         let reading = decoder.read(message, &mut batch.rows)?;
         let form = decoder.form().filter(|_| reading.before.is_some() || reading.after.is_some());
         let is_keyless = form.is_some_and(|form| form.table.key.is_empty());
-        if let Some((key, count)) = message.key.zip(slot.grown_to).filter(|_| !reading.is_marked)
-            && wakeline_debezium::topic::partition(key, count) != slot.partition
+        if let Some(key) = message.key.filter(|_| !reading.is_marked && form.is_some() && !is_keyless)
+            && wakeline_debezium::topic::partition(key, slot.partitions) != slot.partition
+            && slot.cursor.clone().judge(message.offset, &reading, false) != Verdict::Repeat
         {
             return Err(Error::new(ErrorKind::Setup, MISPLACED)
-                .with_fix("have Debezium take a new snapshot into a new topic, and drop the table here"));
+                .with_fix("have Debezium take a new snapshot into a new topic, with Kafka's own partitioner, and drop the table here"));
         }
         if reading.is_marked && reading.stamp.generation > slot.cursor.mark.stamp.generation {
             batch.halt = Some(Halt::Generation(at, reading.stamp.generation));

@@ -12,6 +12,7 @@
 
 mod apply;
 mod check;
+mod crowd;
 mod cursor;
 mod evolve;
 mod flow;

@@ -11,6 +11,7 @@ use wakeline_debezium::marks::Stamp;
 use wakeline_debezium::read::{Decoder, lacks_description};
 
 use super::apply::Applier;
+use super::crowd::Allowance;
 use super::cursor::Mark;
 use super::ground::Ground;
 use super::intake::{Batch, Halt, Intake, Slot, is_misplaced};
@@ -22,8 +23,6 @@ use super::waiting::Waiting;
 use super::watch::Watch;
 
 const TICK: Duration = Duration::from_millis(25);
-/// Beyond this, no more is read until some of the waiting rows are in.
-const MOST_WAITING_BYTES: usize = 64 << 20;
 
 pub enum Ending {
     /// A run with `--once` has reached its goal.
@@ -80,19 +79,19 @@ impl Session<'_, '_> {
                 Ok(offset) => starts.push((partition.clone(), offset)),
                 Err(error) => return self.mend_gap(at, &error),
             }
-            let grown_to =
-                self.records[&partition.topic].has_grown.then_some(topics[topic].partitions.len() as u32);
-            slots.push(Slot { topic, partition: partition.number, grown_to, cursor, has_moved: false });
+            let partitions = topics[topic].partitions.len() as u32;
+            slots.push(Slot { topic, partition: partition.number, partitions, cursor, has_moved: false });
         }
         self.unproven = (0..starts.len()).filter(|&at| starts[at].1 < nexts[at]).collect();
-        consumer.on_source(reader.assign(&starts))?;
+        let (assigned, allowance) = self.slots_to_read()?;
+        consumer.on_source(reader.assign(&Vec::from_iter(assigned.iter().map(|&at| starts[at].clone()))))?;
         let ((sender, batches), ended) = (sync_channel(0), &Stop::default());
         std::thread::scope(|threads| {
-            threads.spawn(move || Intake { decoders, slots }.run(reader, &sender, ended));
+            threads.spawn(move || Intake { decoders, slots, assigned }.run(reader, &sender, ended));
             // Even a panic must let the intake go.
             let mut ending = Ok(Ending::Round);
             let outcome = crate::run::contain_panic(|| {
-                ending = self.follow(batches);
+                ending = self.follow(batches, &allowance);
                 Ok(())
             });
             ended.request();
@@ -172,17 +171,13 @@ impl Session<'_, '_> {
         peer.commit_rows()
     }
 
-    fn follow(&mut self, batches: Receiver<Batch>) -> Result<Ending> {
+    fn follow(&mut self, batches: Receiver<Batch>, allowance: &Allowance) -> Result<Ending> {
         let consumer = self.applier.flow.consumer;
         loop {
             consumer.project.lets_run(consumer.name)?;
-            let mut batch = if self.applier.waiting.bytes() > MOST_WAITING_BYTES {
-                consumer.project.stop.sleep(TICK).map(|()| Batch::default())?
-            } else {
-                match batches.recv_timeout(TICK) {
-                    Err(RecvTimeoutError::Disconnected) => return Ok(Ending::Round),
-                    batch => batch.unwrap_or_default(),
-                }
+            let mut batch = match batches.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Disconnected) => return Ok(Ending::Round),
+                batch => batch.unwrap_or_default(),
             };
             batch.cursors.retain(|(slot, cursor)| {
                 self.unproven.remove(slot);
@@ -197,6 +192,8 @@ impl Session<'_, '_> {
             };
             if let Some(ending) = ending {
                 return Ok(ending);
+            } else if allowance.is_spent(self.applier.waiting.bytes()) {
+                return Ok(Ending::Round);
             }
         }
     }

@@ -21,7 +21,6 @@ pub struct TopicRecord {
     pub topic: String,
     /// How many have a [`Progress`].
     pub partitions: u32,
-    pub has_grown: bool,
     /// That of the last truncate.
     pub floor: Mark,
     /// By the target's names.
@@ -164,6 +163,11 @@ impl Store {
         id(&[self.subscription.as_bytes(), topic.as_bytes()])
     }
 
+    /// Estates are fetched only by their ids, as there may be any number.
+    pub fn estates_id(&self, topic: &str) -> String {
+        id(&[self.subscription.as_bytes(), topic.as_bytes(), b"estates"])
+    }
+
     fn progress_id(&self, topic: &str, partition: u32) -> String {
         id(&[self.subscription.as_bytes(), topic.as_bytes(), &partition.to_be_bytes()])
     }
@@ -216,7 +220,12 @@ impl Store {
     }
 
     pub fn forget_waiting(&self, peer: &mut dyn Peer, topic: &str) -> Result<()> {
-        let entries: Vec<super::waiting::Entry> = self.waiting.belonging(peer, &[self.topic_id(topic)])?;
+        #[derive(Deserialize)]
+        struct Named {
+            id: String,
+        }
+        let entries: Vec<Named> =
+            self.waiting.belonging(peer, &[self.topic_id(topic), self.estates_id(topic)])?;
         self.waiting.remove(peer, entries.into_iter().map(|entry| entry.id))
     }
 

@@ -119,7 +119,7 @@ impl Waiting {
         let own: BTreeSet<(&str, u32)> = claimed.iter().map(|it| (&*it.topic, it.partition)).collect();
         let topics = BTreeSet::from_iter(claimed.iter().map(|it| store.topic_id(&it.topic)));
         let mut entries: Vec<Entry> = store.waiting.belonging(peer, &Vec::from_iter(topics))?;
-        entries.retain(|entry| entry.role != Role::Estate && own.contains(&(&*entry.topic, entry.partition)));
+        entries.retain(|entry| own.contains(&(&*entry.topic, entry.partition)));
         let mut handles = HashMap::new();
         for entry in entries.iter_mut().filter(|entry| entry.is_row()) {
             let form = (entry.table.clone(), entry.columns.clone());
@@ -224,12 +224,12 @@ impl Waiting {
         self.enter(peer, &due)?;
         let changed = std::mem::take(&mut self.changed);
         let kept = changed.iter().filter_map(|id| self.entries.get(id));
+        let parent = |it: &Entry| match it.role {
+            Role::Estate => store.estates_id(&it.topic),
+            _ => store.topic_id(&it.topic),
+        };
         store.waiting.remove(peer, changed.iter().cloned())?;
-        store.waiting.put(
-            peer,
-            Operation::Insert,
-            kept.map(|it| (it.id.clone(), store.topic_id(&it.topic), it)),
-        )?;
+        store.waiting.put(peer, Operation::Insert, kept.map(|it| (it.id.clone(), parent(it), it)))?;
         self.entries.retain(|_, entry| entry.role != Role::Estate);
         Ok(())
     }

@@ -11,6 +11,7 @@ struct Connector {
     /// Those of the schema block, if there is one.
     fields: Option<Json>,
     has_key: bool,
+    partitions: u32,
     /// In milliseconds. It goes on through repeats.
     clock: std::cell::Cell<i64>,
 }
@@ -31,7 +32,7 @@ impl Connector {
     fn new(partitions: i32, fields: Option<Json>) -> Self {
         let kafka = Kafka::start();
         kafka.create_topic(TOPIC, partitions);
-        Self { kafka, fields, has_key: true, clock: 1_700_000_000_000.into() }
+        Self { kafka, fields, has_key: true, partitions: partitions as u32, clock: 1_700_000_000_000.into() }
     }
 
     fn wrap(&self, fields: Json, payload: Json) -> Vec<u8> {
@@ -50,7 +51,10 @@ impl Connector {
         let source = json!({"connector": "postgresql", "ts_ms": lsn, "snapshot": snapshot, "lsn": lsn, "sequence": format!(r#"["{lsn}","{lsn}"]"#)});
         let (before, after) = if op == "d" { (&row, &Json::Null) } else { (&Json::Null, &row) };
         let payload = json!({"before": before, "after": after, "source": source, "op": op, "ts_ms": self.clock.replace(self.clock.get() + 1)});
-        let key = self.wrap(json!([field("id", "int32", "")]), json!({"id": row["id"]}));
+        let mut key = self.wrap(json!([field("id", "int32", "")]), json!({"id": row["id"]}));
+        while wakeline_debezium::topic::partition(&key, self.partitions) != partition as u32 {
+            key.push(b' ');
+        }
         let value = self.wrap(json!([{"field": "after", "type": "struct", "fields": self.fields}]), payload);
         KafkaMessage {
             partition,
@@ -116,6 +120,50 @@ fn snapshots_placeholders_tombstones_and_repeats() {
     }
 }
 
+/// All within one second, which is all that a binlog's times may tell.
+#[test]
+fn compressed_transactions_and_failovers_lose_nothing() {
+    let (it, target) = (Connector { has_key: false, ..Connector::new(1, None) }, sqlite());
+    target.sql("CREATE TABLE items (id integer, name text)");
+    let event = |(file, pos, row, gtid, id): (u32, u32, u32, &str, u32)| {
+        let mut message = it.event(0, 1, "c", json!({"id": id, "name": "x"}));
+        let (mut value, file) = (message.value_json(), format!("binlog.{file:06}"));
+        value["source"] =
+            json!({"connector": "mysql", "ts_ms": 1000, "file": file, "pos": pos, "row": row, "gtid": gtid});
+        message.value = Some(value.to_string().into());
+        message
+    };
+    let compressed = [(9, 40, 0, "a:1", 1), (9, 40, 1, "a:1", 2), (9, 40, 0, "a:1", 3), (9, 80, 0, "a:2", 4)];
+    let failovers = [(7, 10, 0, "a:2", 5), (5, 10, 0, "a:3", 6), (3, 10, 0, "b:1", 7), (3, 50, 0, "b:2", 8)];
+    let all = [&compressed[..], &compressed, &failovers, &failovers[2..]].concat();
+    let expected = Vec::from_iter((1..=8).map(|id| format!("{id} x")));
+    assert_eq!(it.apply(&Vec::from_iter(all.into_iter().map(event)), &target), expected);
+}
+
+/// Each row counts for far more than its message, as it has many columns.
+#[test]
+fn too_many_waiting_rows_do_not_keep_out_what_they_wait_for() {
+    let (it, names) = (Connector::new(4, None), Vec::from_iter((0..900).map(|at| format!("c{at}"))));
+    let target = sqlite().with(&format!(
+        "CREATE TABLE items (id integer PRIMARY KEY, name text, {} integer)",
+        names.join(" integer, ")
+    ));
+    let event = |partition, lsn, op, (id, name): (i64, &str), header: &str| {
+        let mut row: Json = names.iter().map(|name| (name.clone(), 0)).collect();
+        (row["id"], row["name"]) = (id.into(), name.into());
+        KafkaMessage { headers: vec![(header.into(), "{}".into())], ..it.event(partition, lsn, op, row) }
+    };
+    let heirs = (1..=1100).map(|id| event(1 + id as i32 % 3, id + 1, "c", (id, GONE), "__debezium.oldkey"));
+    it.kafka.write(TOPIC, &Vec::from_iter(heirs));
+    let consumer = Consumer::new(&it.kafka, &target, ALL);
+    let mut process = consumer.0.spawn(&["run"]);
+    consumer.0.wait_for_status(&mut process, "all to wait", |it| it.to_string().contains("1100 waiting"));
+    let old = [event(0, 1, "c", (0, "long"), "none"), event(0, 2, "d", (0, ""), "__debezium.newkey")];
+    it.kafka.write(TOPIC, &old);
+    process.wait_until("a row to enter", || target.count("items WHERE id = 1 AND name = 'long'") == 1);
+    process.stop();
+}
+
 #[test]
 fn a_truncate_holds_for_partitions_that_are_ahead_or_behind() {
     let (it, target) = (Connector::new(3, Some(plain_fields())), sqlite());
@@ -146,6 +194,7 @@ fn rows_without_a_key_count_once_and_need_one_partition() {
         .concat(),
     );
     assert_eq!(it.apply(&first, &target), ["1 a", "1 a", "8 b", "8 b"]);
+    finding(&Consumer::new(&it.kafka, &target, ALL).0.run(&["check", "--json"]), "warning", &["equal rows"]);
     it.kafka.write(TOPIC, &it.events(&[(1, 7, "d", 1, "a")]));
     Consumer::new(&it.kafka, &target, ALL).once().exits(1).complains(&[TOPIC, "no key", "one partition"]);
 }
@@ -269,15 +318,10 @@ fn a_topic_that_was_made_again_or_grew_too_early_stops_it() {
     // Offsets at which no message was applied are not held against any.
     target.sql("UPDATE wakeline_offsets SET document = json_remove(document, '$.cursor.last')");
     let grown = Connector::new(4, Some(plain_fields()));
-    let placed = |id| {
-        let event = grown.events(&[(0, id as i64, "c", id, "late")]).remove(0);
-        KafkaMessage {
-            partition: wakeline_debezium::topic::partition(event.key.as_ref().unwrap(), 4) as i32,
-            ..event
-        }
-    };
+    let placed = |id| grown.events(&[(id % 4, id as i64, "c", id, "late")]).remove(0);
     assert_eq!(grown.apply(&[applied, (3..9).map(placed).collect()].concat(), &target).len(), 8);
-    let stale = (9..99).map(placed).find(|it| it.partition > 0).unwrap();
-    grown.kafka.write(TOPIC, &[KafkaMessage { partition: 0, ..stale }]);
-    Consumer::new(&grown.kafka, &target, ALL).once().exits(1).complains(&["partitions were added"]);
+    grown.kafka.write(TOPIC, &[KafkaMessage { partition: 0, ..placed(9) }]);
+    for target in [target, sqlite()] {
+        Consumer::new(&grown.kafka, &target, ALL).once().exits(1).complains(&["partitions were added"]);
+    }
 }
