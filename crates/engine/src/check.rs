@@ -112,7 +112,16 @@ impl Project {
     /// Finds tables that two subscriptions would write, and changes that would go round in a circle.
     fn check_routes(&self, surveys: &BTreeMap<String, Survey>) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let mut fed_by: BTreeMap<Located, (Located, String, &str)> = BTreeMap::new();
+        let mut fed_by: BTreeMap<Located, (Located, String, String)> = BTreeMap::new();
+        let mut feed = |table: Located, from, server: &str, name: &str| {
+            if let Some((_, _, other)) = fed_by.insert(table.clone(), (from, server.into(), name.into())) {
+                let finding = Finding::error(
+                    format!("subscriptions {other} and {name} both write the table"),
+                    "map one of them to another table",
+                );
+                findings.push(Finding { server: server.into(), ..finding.in_table(table.1) });
+            }
+        };
         for subscription in
             self.subscriptions().filter(|it| self.model.subscriptions.len() > 1 && !it.has_given_way())
         {
@@ -125,16 +134,13 @@ impl Project {
             for (source, name) in subscription.pairs(&survey.selection(subscription.name), target.identity())
             {
                 let from = (survey.identity.place.clone(), source.captured.table.name.clone());
-                if let Some((_, _, other)) = fed_by.insert(
-                    (target.identity().place.clone(), name.clone()),
-                    (from, server.clone(), subscription.name),
-                ) {
-                    let finding = Finding::error(
-                        format!("subscriptions {other} and {} both write the table", subscription.name),
-                        "map one of them to another table",
-                    );
-                    findings.push(Finding { server: server.clone(), ..finding.in_table(name) });
-                }
+                feed((target.identity().place.clone(), name), from, server, subscription.name);
+            }
+        }
+        for consumer in self.consumers().filter(|_| self.model.subscriptions.len() > 1) {
+            let (place, names) = consumer.written().unwrap_or_default();
+            for name in names {
+                feed((place.clone(), name), Located::default(), &consumer.spec.target, consumer.name);
             }
         }
         for (table, (from, server, _)) in fed_by.iter().filter(|(table, (from, ..))| from != *table) {

@@ -82,6 +82,8 @@ impl Connection {
             let is_limited = ["retention.ms", "retention.bytes"].iter().any(|it| setting(it) != Some("-1"));
             topic.largest_message = setting("max.message.bytes").and_then(|bytes| bytes.parse().ok());
             topic.compacts = policy.map(|policy| policy.contains("compact"));
+            topic.tombstone_life =
+                setting("delete.retention.ms").and_then(|it| it.parse().ok()).map(Duration::from_millis);
             topic.expires = policy.map(|policy| policy.contains("delete") && is_limited);
         }
         Ok(())

@@ -26,6 +26,8 @@ pub struct TopicState {
     pub compacts: Option<bool>,
     /// Whether it drops messages for their age or its size.
     pub expires: Option<bool>,
+    /// How long compaction keeps a tombstone at least.
+    pub tombstone_life: Option<std::time::Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]

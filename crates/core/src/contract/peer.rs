@@ -99,6 +99,10 @@ pub trait Peer: Target + Numbering {
     /// are shadowed, even a one-way subscription's.
     fn bypass_shadows(&mut self) -> Result<()>;
 
+    /// Has the server end this connection once it leaves a transaction open for so long without a
+    /// word, or perhaps is idle that long at all. A database without a server cannot.
+    fn limit_idleness(&mut self, seconds: u32) -> Result<()>;
+
     /// Hands `take` each row that is found, in the destination's layout, with the index of the value
     /// that found it; twice if two did. A locked row is read as it is once the lock is had. Locks
     /// last until the transaction ends, whatever attempts are undone.

@@ -1,7 +1,7 @@
 //! `check` and `schema` for a consumer, and the model's keys that mean nothing to one.
 
 use wakeline_core::contract::Lock;
-use wakeline_core::{Finding, Result};
+use wakeline_core::{Finding, Result, TableName};
 
 use super::Consumer;
 use super::plan::{Beginning, Plan};
@@ -57,7 +57,15 @@ impl Consumer<'_> {
         Ok((findings, schema))
     }
 
-    /// The losses that a run could not notice.
+    /// The target's place, and the tables that it writes there.
+    pub fn written(self) -> Result<(String, Vec<TableName>)> {
+        let (mut scout, mut peer) = (Scout::new(self)?, self.open_peer()?);
+        let (sightings, _) = scout.look()?;
+        let outlets = Topic::all(self, &scout, &sightings, &mut *peer)?.into_iter().flat_map(|it| it.outlets);
+        Ok((peer.identity().place.clone(), outlets.map(|outlet| outlet.name).collect()))
+    }
+
+    /// What could lose data, and is no fault yet.
     fn risks(self, topics: &[Topic]) -> Result<Vec<Finding>> {
         let names: Vec<&str> = topics.iter().map(|topic| &*topic.name).collect();
         let states = self.broker().cluster(&self.project.stop)?.describe(&names)?;
@@ -66,7 +74,7 @@ impl Consumer<'_> {
             let risks = [
                 (
                     state.is_some_and(|state| state.compacts == Some(true)),
-                    "is compacted, so a delete is lost unless it is applied before its tombstone expires",
+                    "is compacted, so it must be applied anew if a tombstone may have expired unread",
                     "keep the topic's delete.retention.ms above the longest downtime or lag",
                 ),
                 (

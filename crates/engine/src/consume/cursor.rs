@@ -126,6 +126,11 @@ impl Cursor {
         Ok(last.map(|last| last.0).filter(|offset| kept.contains(offset)).unwrap_or(next))
     }
 
+    /// No message that is still to come is older.
+    pub fn time(&self) -> Micros {
+        self.last.map(|last| last.1).unwrap_or_default()
+    }
+
     /// For a message below `next`.
     pub fn recognise(&self, message: &Fetched<'_>) -> Result<()> {
         match self.last == Some(print(message)) {

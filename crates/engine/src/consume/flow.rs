@@ -25,6 +25,8 @@ use crate::run::contain_panic;
 use crate::status::{FlowState, FlowStatus, Health, SubscriberStatus, TableState, TableStatus};
 
 const BETWEEN_SEARCHES: Duration = Duration::from_millis(500);
+/// After so long the target frees the partitions that a frozen process has locked.
+const FROZEN_SECONDS: u32 = 30;
 
 pub struct Flow<'a> {
     pub consumer: Consumer<'a>,
@@ -110,6 +112,7 @@ impl<'a> Flow<'a> {
         prepare(consumer, scout, &topics)?;
         let mut peer = consumer.open_peer()?;
         peer.set_origin(&format!("wakeline_kafka_{}", plain(consumer.name)))?;
+        peer.limit_idleness(FROZEN_SECONDS)?;
         let names: Vec<String> = topics.iter().map(|topic| topic.name.clone()).collect();
         if standing.member.as_ref().is_none_or(|(known, _)| *known != names) {
             // Each target has a group of its own.
@@ -150,6 +153,7 @@ impl<'a> Flow<'a> {
             records,
             share: None,
             unproven: BTreeSet::new(),
+            tombstone_lives: BTreeMap::new(),
             advanced,
         };
         let ending = session.set_goal().and_then(|()| session.run());

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use wakeline_core::contract::{Destination, Lock, Operation, Partition, Peer, Step};
-use wakeline_core::{Error, ErrorKind, Layout, Result};
+use wakeline_core::{Error, ErrorKind, Layout, Micros, Result};
 
 use super::Consumer;
 use super::cursor::{Cursor, Mark, Trail};
@@ -152,6 +152,9 @@ impl Ground<'_> {
             store.forget_waiting(*peer, name)?;
             record.tables.values_mut().for_each(|table| table.is_fresh = true);
         }
+        rows.iter_mut()
+            .skip(if clears { 0 } else { known as usize })
+            .for_each(|row| row.level = Micros::now());
         record.partitions = rows.len() as u32;
         rows.iter_mut()
             .zip(0..)

@@ -1,5 +1,6 @@
 //! The thread that fetches messages and parses them, while the flow's own waits for the target.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, TrySendError};
 use std::time::Duration;
@@ -31,6 +32,8 @@ pub struct Batch {
     pub events: Vec<Event>,
     /// By slot: those that have had a message.
     pub cursors: Vec<(usize, Cursor)>,
+    /// The slots that have passed offsets without a message.
+    pub holed: BTreeSet<usize>,
     /// What comes next and ends the intake.
     pub halt: Option<Halt>,
 }
@@ -107,6 +110,10 @@ impl Intake<'_> {
     #[inline]
     fn take(&mut self, at: usize, arrival: Arrival<'_>, batch: &mut Batch) {
         let slot = &mut self.slots[at];
+        let (Arrival::End(offset) | Arrival::Message(Fetched { offset, .. })) = arrival;
+        if offset > slot.cursor.next {
+            batch.holed.insert(at);
+        }
         match arrival {
             Arrival::End(end) if end <= slot.cursor.next => {}
             Arrival::End(end) => (slot.cursor.next, slot.has_moved) = (end, true),

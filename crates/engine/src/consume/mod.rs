@@ -15,6 +15,7 @@ mod check;
 mod crowd;
 mod cursor;
 mod evolve;
+mod expiry;
 mod flow;
 mod ground;
 mod intake;

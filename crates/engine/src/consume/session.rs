@@ -43,6 +43,8 @@ pub struct Session<'a, 's> {
     pub share: Option<BTreeSet<Partition>>,
     /// The slots whose last message has yet to come again, and show that the topic is the same.
     pub unproven: BTreeSet<usize>,
+    /// By topic, once asked for. `None` unless it is known to be compacted.
+    pub tombstone_lives: BTreeMap<String, Option<Duration>>,
     pub advanced: &'s mut bool,
 }
 
@@ -179,6 +181,11 @@ impl Session<'_, '_> {
                 Err(RecvTimeoutError::Disconnected) => return Ok(Ending::Round),
                 batch => batch.unwrap_or_default(),
             };
+            for &slot in &batch.holed {
+                if let Some(error) = self.doubt_hole(slot)? {
+                    return self.mend_gap(slot, &error);
+                }
+            }
             batch.cursors.retain(|(slot, cursor)| {
                 self.unproven.remove(slot);
                 *cursor != self.applier.claimed[*slot].cursor

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wakeline_core::contract::{Codec, Lock, Operation, Peer};
-use wakeline_core::{Error, ErrorKind, Result, Type, Value};
+use wakeline_core::{Error, ErrorKind, Micros, Result, Type, Value};
 
 use super::cursor::{Cursor, Mark, Trail};
 use crate::mesh::own_table::OwnTable;
@@ -55,6 +55,8 @@ pub struct Progress {
     pub revision: u64,
     pub cursor: Cursor,
     pub trail: Trail,
+    /// When its table last lacked none of its deletes. It is brought up to date only now and then.
+    pub level: Micros,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -137,6 +137,7 @@ impl Session<'_, '_> {
         let (flow, partitions, now) = (self.applier.flow, self.partitions(), Micros::now());
         let (mut behind, mut oldest, mut offsets) = (0, now, Vec::new());
         let bounds = self.scout.bounds(&partitions)?;
+        self.note_levels(&bounds, now)?;
         for ((partition, kept), progress) in partitions.into_iter().zip(bounds).zip(&self.applier.claimed) {
             let (cursor, level) = (&progress.cursor, self.watch.level.entry(partition.clone()).or_default());
             if cursor.next >= kept.end || *level == Micros::default() && cursor.mark.committed == *level {

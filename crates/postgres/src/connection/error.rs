@@ -34,8 +34,10 @@ pub fn from_server(sqlstate: &str, message: &str, detail: Option<&str>, hint: Op
     let kind = match (sqlstate, sqlstate.get(..2).unwrap_or_default()) {
         ("23505" | "23P01", _) => ErrorKind::Duplicate,
         ("23503" | "23001", _) => ErrorKind::Reference,
-        // Lock timeout, a slot in use, and a server that has become read-only in a failover.
-        ("55P03" | "55006" | "25006", _) | (_, "08" | "40" | "53" | "57" | "58") => ErrorKind::Transient,
+        // Lock timeout, a slot in use, an idle transaction, and a server that has become read-only in a failover.
+        ("55P03" | "55006" | "25P03" | "25006", _) | (_, "08" | "40" | "53" | "57" | "58") => {
+            ErrorKind::Transient
+        }
         (_, "21" | "22" | "23" | "27" | "44" | "54" | "P0") => ErrorKind::Data,
         _ => ErrorKind::Setup,
     };

@@ -77,6 +77,10 @@ impl Peer for MysqlTarget {
         self.reading(|target| target.server.session.execute(&format!("SET {} = 1", trigger::BYPASS)))
     }
 
+    fn limit_idleness(&mut self, seconds: u32) -> Result<()> {
+        self.reading(|target| target.server.session.execute(&format!("SET wait_timeout = {seconds}")))
+    }
+
     fn look_up(
         &mut self,
         lookup: Lookup<'_>,

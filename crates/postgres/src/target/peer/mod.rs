@@ -69,6 +69,10 @@ impl Peer for PostgresTarget {
         self.server.session.execute(&format!("SET {} = on", trigger::BYPASS))
     }
 
+    fn limit_idleness(&mut self, seconds: u32) -> Result<()> {
+        self.server.session.execute(&format!("SET idle_in_transaction_session_timeout = '{seconds}s'"))
+    }
+
     fn look_up(
         &mut self,
         lookup: Lookup<'_>,

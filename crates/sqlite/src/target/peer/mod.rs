@@ -54,6 +54,11 @@ impl Peer for SqliteTarget {
         Ok(())
     }
 
+    /// Only the end of its process frees a file's lock.
+    fn limit_idleness(&mut self, _: u32) -> Result<()> {
+        Ok(())
+    }
+
     fn look_up(
         &mut self,
         lookup: Lookup<'_>,

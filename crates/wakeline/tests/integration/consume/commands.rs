@@ -83,6 +83,12 @@ fn existing_rows_and_maps() {
         consumer.model(kafka, target, &format!("{ALL}{key}"));
         consumer.once().exits(2).complains(&["intake", "reads Kafka"]);
     }
+    consumer.model(
+        kafka,
+        target,
+        &format!("{ALL}[subscription.twin]\nsource = 'events'\ntarget = 'reports'\n{ALL}"),
+    );
+    finding(&consumer.0.run(&["check", "--json"]).exits(1), "error", &["intake and twin both write"]);
     consumer.model(kafka, target, "tables = ['itemz']");
     consumer.once().exits(1).complains(&["no table itemz"]);
 }

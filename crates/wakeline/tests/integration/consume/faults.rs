@@ -41,6 +41,11 @@ fn owners(target: &Database) -> i64 {
     target.number("SELECT count(DISTINCT document::json ->> 'owner') FROM wakeline.wakeline_offsets")
 }
 
+/// Spares the next process the wait for the group.
+fn disown(target: &Database) {
+    target.sql("UPDATE wakeline.wakeline_offsets SET document = (document::jsonb - 'owner')::text");
+}
+
 #[test]
 fn two_consumers_end_equal_through_kills_rebalances_and_broker_errors() {
     let rounds = std::env::var("WAKELINE_ROUNDS").map_or(8, |rounds| rounds.parse().unwrap());
@@ -93,6 +98,7 @@ fn two_consumers_end_equal_through_kills_rebalances_and_broker_errors() {
     wait_equal(processes[0].as_mut().unwrap());
     wait_until("nothing to wait", || target.count("wakeline.wakeline_waiting") == 0);
     processes.into_iter().flatten().for_each(|process| _ = process.stop());
+    disown(target);
     relay.pass("INSERT INTO visits VALUES (9, 'last')");
 }
 
@@ -111,11 +117,36 @@ fn a_former_owner_cannot_write() {
         frozen.signal(Signal::SIGCONT);
     }
     relay.publish("INSERT INTO visits VALUES (1), (1)");
-    relay.target.sql("UPDATE wakeline.wakeline_offsets SET document = (document::jsonb - 'owner')::text");
+    disown(&relay.target);
     Consumer::new(&relay.kafka, &relay.target, ALL).once().succeeds();
     frozen.signal(Signal::SIGCONT);
     relay.publish("INSERT INTO visits VALUES (2)");
     frozen.wait_until("the last row", || relay.target.count("visits WHERE seat = 2") > 0);
     assert_equal(&relay.source, &relay.target);
     frozen.stop();
+}
+
+#[test]
+fn a_server_frees_what_a_frozen_process_has_locked() {
+    use wakeline_core::{ErrorKind, Stop};
+    for database in [Engine::POSTGRES, Engine::MARIADB].map(|engine| stocked(engine.database())) {
+        let connector = crate::two_way::shadow_rig::connector(&database.url);
+        let mut peer = connector.peer(&Stop::default()).unwrap();
+        peer.limit_idleness(1).unwrap();
+        peer.execute(&["UPDATE items SET amount = 1".into()]).unwrap();
+        wait_until("the locks to go", || {
+            !database.rows("SELECT id FROM items FOR UPDATE SKIP LOCKED").is_empty()
+        });
+        assert_eq!(peer.commit_rows().unwrap_err().kind(), ErrorKind::Transient);
+    }
+}
+
+/// Otherwise a partition that has long been quiet could not be told from one whose tombstones have expired.
+#[test]
+fn a_quiet_partition_is_noted_as_level() {
+    let relay = Relay::new(stocked(sqlite()), sqlite());
+    relay.pass("");
+    relay.target.sql("UPDATE wakeline_offsets SET document = json_replace(document, '$.level', 1)");
+    relay.catch_up();
+    assert_eq!(relay.target.count("wakeline_offsets WHERE document ->> 'level' > 1"), 4);
 }

@@ -3,7 +3,7 @@
 mod fights;
 mod generated_keys;
 mod look_ups;
-mod shadow_rig;
+pub mod shadow_rig;
 mod shadow_setup;
 mod shadow_writes;
 mod sites;
