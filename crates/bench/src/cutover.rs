@@ -6,14 +6,13 @@ use wakeline_testkit::{Flavor, Wakeline};
 
 use crate::report::{Goal, Report};
 use crate::rig::{Options, Rig};
-use crate::server::{Kind, Server};
+use crate::server::{Engine, Kind};
 use crate::workload::Workload;
 
 pub fn measure(options: &Options, postgres: Kind, report: &mut Report) {
     for (name, source) in [("cutover", postgres), ("cutover from MySQL", Kind::Mysql(Flavor::Mysql))] {
         // The target is captured too.
-        let [source, target] = [source, postgres].map(|kind| Server::start(kind, true));
-        let rig = Rig { source, target, options: options.clone() };
+        let rig = Rig::of(options, [source, postgres].map(|kind| Engine::start(kind, true)));
         let pauses = (0..options.rounds).map(|_| pause(&rig)).collect();
         report.judge(name, "seconds, apart from verify", pauses, Goal::AtMost(5.0));
     }

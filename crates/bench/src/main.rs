@@ -5,7 +5,9 @@ mod condense;
 mod consume;
 mod contender;
 mod cutover;
+mod delay;
 mod latency;
+mod limits;
 mod memory;
 mod publish;
 mod report;
@@ -25,11 +27,13 @@ mod workload;
 use std::cell::LazyCell;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use wakeline_testkit::{Flavor, Postgres};
 
 use contender::{Side, ccd_followers, copiers, followers, mapping_followers, mariadb_followers};
+use limits::Input;
 use report::Report;
 use rig::{Options, Rig};
 use server::Kind;
@@ -51,6 +55,9 @@ struct Arguments {
     /// How often to measure; the contenders take turns at going first
     #[arg(long, default_value = "1")]
     rounds: NonZeroUsize,
+    /// Adds this to each round trip between a contender and a server, except in latency
+    #[arg(long, default_value_t = 0, value_name = "MILLISECONDS")]
+    delay: u64,
     /// Runs one side alone, as for profiling
     #[arg(long, value_name = "SIDE")]
     only: Option<Side>,
@@ -71,6 +78,16 @@ enum Benchmark {
     Bulk,
     /// A backlog of 400,000 updates to 1,000 rows
     Hot,
+    /// A backlog of 50,000 transactions on JSON documents under UUID keys
+    Documents,
+    /// A backlog of 100,000 transactions on a key of a text, a date and a number
+    Composite,
+    /// A backlog of 50,000 transactions on rows of 81 columns
+    Columns,
+    /// A backlog of 100,000 transactions on 300 small tables
+    SmallTables,
+    /// A first copy of those 300 tables
+    CopySmallTables,
     /// The tpcb and bulk backlogs into condense files, and out of them again
     Condense,
     /// A first copy of 10,000,000 rows, with indexes
@@ -121,10 +138,16 @@ enum Benchmark {
     FromKafka,
     /// From killing or freezing a leader until its standby delivers, on PostgreSQL and on MySQL
     Takeover,
-    /// 1,000 tables of PostgreSQL and of MySQL: first copy, start, backlog, idling and status
+    /// 1,000 tables of PostgreSQL and of MySQL: first copy, start, backlog, idling and each command
     ManyTables,
     /// The same for 50 sources in one process
     ManySources,
+    /// Cells of 20 and 200 MB through copy, stream, verify, tail, condense and extract
+    HugeCell,
+    /// The same with 150 and 1,500 columns
+    ManyColumns,
+    /// Backlogs of 1 and 10 GB; needs 40 GB of disk
+    LongBacklog,
 }
 
 impl Benchmark {
@@ -152,6 +175,16 @@ impl Benchmark {
             Self::Relational => backlog(Workload::relational(scale), followers, 2.0),
             Self::Bulk => backlog(Workload::bulk(scale), followers, 1.3),
             Self::Hot => backlog(Workload::hot(scale), followers, 4.0),
+            Self::Documents => backlog(Workload::documents(scale), followers, 2.0),
+            Self::Composite => backlog(Workload::composite(scale), followers, 2.0),
+            Self::Columns => backlog(Workload::columns(scale), followers, 2.0),
+            Self::SmallTables => backlog(Workload::small_tables(scale), followers, 2.0),
+            Self::CopySmallTables => {
+                report.races(&name, "rows of a table", 1.5, &throughput::copy(&rig, Workload::small_tables(scale), &copiers()))
+            }
+            Self::HugeCell => limits::measure(options, postgres, Input::HugeCell),
+            Self::ManyColumns => limits::measure(options, postgres, Input::ManyColumns),
+            Self::LongBacklog => limits::measure(options, postgres, Input::LongBacklog),
             Self::MariadbOltp => backlog(Workload::oltp(scale), mariadb_followers, 3.0),
             Self::MariadbBulk => {
                 backlog(Workload::bulk(scale).without_second_index(), mariadb_followers, 1.0)
@@ -202,6 +235,7 @@ impl Benchmark {
             Self::ManySources => scale::many_sources(options, postgres),
             Self::ChangeTables => change_tables::measure(&rig, report),
             Self::Latency => {
+                let rig = Rig::start(&Options { delay: Duration::ZERO, ..options.clone() }, engine, engine);
                 report.latencies(&(0..rounds).map(|round| latency::measure(&rig, round)).collect::<Vec<_>>())
             }
             Self::TailTpcb => report.tails(&name, 5.0, &tail(Workload::tpcb(scale))),
@@ -220,12 +254,12 @@ impl Benchmark {
 }
 
 fn main() {
-    let Arguments { workloads, postgres, scale, rounds, only, wakeline } = Arguments::parse();
+    let Arguments { workloads, postgres, scale, rounds, delay, only, wakeline } = Arguments::parse();
     let wakeline = wakeline.unwrap_or_else(|| std::env::current_exe().unwrap().with_file_name("wakeline"));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    println!("PostgreSQL {postgres}, scale {scale}, {cores} cores for source, target and contender");
+    println!("PostgreSQL {postgres}, scale {scale}, delay {delay} ms, {cores} cores for source, target and contender");
 
-    let (options, mut report) = (Options { wakeline, scale, rounds: rounds.get(), only }, Report::default());
+    let (options, mut report) = (Options { wakeline, scale, rounds: rounds.get(), delay: Duration::from_millis(delay), only }, Report::default());
     for benchmark in if workloads.is_empty() { Benchmark::value_variants() } else { &workloads } {
         benchmark.run(&options, Kind::Postgres(postgres), &mut report);
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use wakeline_testkit::{Database, Outcome, Process};
 
 use crate::contender::{Contender, Follower, Side};
-use crate::server::{Kind, Server};
+use crate::server::{Engine, Kind, Server};
 use crate::usage;
 
 const POLL: Duration = Duration::from_millis(10);
@@ -20,6 +20,8 @@ pub struct Options {
     pub wakeline: PathBuf,
     pub scale: f64,
     pub rounds: usize,
+    /// Of each round trip to a server.
+    pub delay: Duration,
     pub only: Option<Side>,
 }
 
@@ -42,11 +44,12 @@ pub struct Turn {
 
 impl Rig {
     pub fn start(options: &Options, source: Kind, target: Kind) -> Self {
-        Self {
-            source: Server::start(source, true),
-            target: Server::start(target, false),
-            options: options.clone(),
-        }
+        Self::of(options, [Engine::start(source, true), Engine::start(target, false)])
+    }
+
+    pub fn of(options: &Options, engines: [Engine; 2]) -> Self {
+        let [source, target] = engines.map(|engine| Server::new(engine, options.delay));
+        Self { source, target, options: options.clone() }
     }
 
     /// Those of `all` that take part, in an order that changes with each round.

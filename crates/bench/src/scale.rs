@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wakeline_testkit::{Database, Flavor, Postgres, Process, Wakeline, assert_equal};
 
 use crate::report::print_table;
 use crate::rig::{Options, Rig};
-use crate::server::{Kind, Server};
+use crate::server::{Engine, Kind};
 use crate::usage;
 
 const ROWS: usize = 100;
@@ -32,8 +32,7 @@ pub fn many_sources(options: &Options, postgres: Kind) {
     let Kind::Postgres(version) = postgres else { unreachable!("it is measured on PostgreSQL") };
     let count = scaled(50, options);
     let settings = ["max_connections = 600", "max_replication_slots = 200", "max_wal_senders = 200"];
-    let [source, target] = [(); 2].map(|()| Server::Postgres(Postgres::durable(version, &settings)));
-    let rig = Rig { source, target, options: options.clone() };
+    let rig = Rig::of(options, [(); 2].map(|()| Engine::Postgres(Postgres::durable(version, &settings))));
     let sources: Vec<_> = (0..count).map(|at| stocked(rig.source.database(), at * TABLES, TABLES)).collect();
     measure(&rig, &format!("{count} sources of {TABLES} tables"), &sources);
 }
@@ -77,10 +76,15 @@ fn measure(rig: &Rig, name: &str, sources: &[Database]) {
         sources.iter().for_each(|source| assert_equal(source, &target));
         turn
     };
+    let time = |arguments: &[&str]| {
+        let turn = rig.time(|| wakeline.spawn(arguments));
+        let peak = turn.peak_mebibytes.map(|peak| format!(", {peak:.0} MiB")).unwrap_or_default();
+        [arguments.join(" "), format!("{:.2} s{peak}", turn.seconds)]
+    };
+    let mut figures = Vec::from([&["tables", "s0"][..], &["check"], &["schema"]].map(time));
     let (copy, start) = (once(), once());
     let changes: usize = sources.iter().map(build_backlog).sum();
     let stream = once();
-    let mut figures = Vec::new();
     for (measure, turn) in [("first copy", copy), ("start and stop", start), ("backlog, with both", stream)] {
         let (own, peak) = (turn.own_cpu.unwrap_or_default(), turn.peak_mebibytes.unwrap_or_default());
         let cpu =
@@ -94,12 +98,17 @@ fn measure(rig: &Rig, name: &str, sources: &[Database]) {
         status["running"] == true
             && status["subscribers"].as_array().unwrap().iter().all(|it| it["state"] == "running")
     });
-    figures.extend(idle(rig, &wakeline, &process));
+    figures.extend(idle(rig, &process));
+    figures.extend([&["status"][..], &["registrations"], &["verify"], &["reload"]].map(time));
     process.stop();
+    if sources.len() == 1 {
+        figures.push(time(&["resync", "--all"]));
+    }
+    figures.push(time(&["teardown"]));
     print_table([name, ""], figures);
 }
 
-fn idle(rig: &Rig, wakeline: &Wakeline, process: &Process) -> Vec<[String; 2]> {
+fn idle(rig: &Rig, process: &Process) -> Vec<[String; 2]> {
     thread::sleep(SETTLE);
     let (id, mut figures) = (process.id(), Vec::new());
     let ids = [id, rig.source.settle(), rig.target.settle()];
@@ -115,9 +124,6 @@ fn idle(rig: &Rig, wakeline: &Wakeline, process: &Process) -> Vec<[String; 2]> {
     }
     let [source, target] = [&rig.source, &rig.target].map(|server| connections(server.port()));
     note("connections", format!("source {source}, target {target}"));
-    let asked_at = Instant::now();
-    wakeline.run(&["status"]).succeeds();
-    note("status", format!("{:.2} s", asked_at.elapsed().as_secs_f64()));
     figures
 }
 

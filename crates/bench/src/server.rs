@@ -1,6 +1,10 @@
 //! The servers that are measured on, and what differs between their engines.
 
+use std::time::Duration;
+
 use wakeline_testkit::{Database, Flavor, Mysql, Postgres};
+
+use crate::delay;
 
 /// Each engine's defaults, fsync included, but with the cache of a small server and without
 /// checkpoints that would fall into one contender's turn and not another's.
@@ -12,7 +16,7 @@ const FOR_POSTGRES: &[&str] = &[
     "wal_retrieve_retry_interval = 100ms",
 ];
 const FOR_MYSQL: &[&str] =
-    &["innodb-buffer-pool-size=1G", "innodb-redo-log-capacity=1G", "cte-max-recursion-depth=1000000000"];
+    &["innodb-buffer-pool-size=1G", "innodb-redo-log-capacity=1G", "cte-max-recursion-depth=1000000000", "max-allowed-packet=1G"];
 const FOR_MARIADB: &[&str] =
     &["innodb-buffer-pool-size=1G", "innodb-log-file-size=1G", "max-recursive-iterations=1000000000"];
 
@@ -22,12 +26,18 @@ pub enum Kind {
     Mysql(Flavor),
 }
 
-pub enum Server {
+pub struct Server {
+    pub engine: Engine,
+    /// Where contenders reach it.
+    port: u16,
+}
+
+pub enum Engine {
     Postgres(Postgres),
     Mysql(Mysql),
 }
 
-impl Server {
+impl Engine {
     /// Only a source logs its changes for others to read.
     pub fn start(kind: Kind, is_source: bool) -> Self {
         let with =
@@ -43,33 +53,46 @@ impl Server {
         }
     }
 
-    pub fn postgres(&self) -> &Postgres {
-        let Self::Postgres(server) = self else { panic!("this contender is PostgreSQL's") };
-        server
-    }
-
-    pub fn database(&self) -> Database {
-        match self {
-            Self::Postgres(server) => server.database(),
-            Self::Mysql(server) => server.database(),
-        }
-    }
-
-    pub fn port(&self) -> u16 {
+    fn port(&self) -> u16 {
         match self {
             Self::Postgres(server) => server.port(),
             Self::Mysql(server) => server.port(),
         }
     }
+}
+
+impl Server {
+    pub fn new(engine: Engine, delay: Duration) -> Self {
+        Self { port: if delay.is_zero() { engine.port() } else { delay::line_to(engine.port(), delay) }, engine }
+    }
+
+    pub fn postgres(&self) -> &Postgres {
+        let Engine::Postgres(server) = &self.engine else { panic!("this contender is PostgreSQL's") };
+        server
+    }
+
+    /// Only its URL leads through the delay.
+    pub fn database(&self) -> Database {
+        let mut database = match &self.engine {
+            Engine::Postgres(server) => server.database(),
+            Engine::Mysql(server) => server.database(),
+        };
+        database.url = database.url.replace(&format!(":{}/", self.engine.port()), &format!(":{}/", self.port));
+        database
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
 
     /// Writes out what earlier work has left in the cache, and gives the server's process.
     pub fn settle(&self) -> u32 {
-        match self {
-            Self::Postgres(server) => {
+        match &self.engine {
+            Engine::Postgres(server) => {
                 server.checkpoint();
                 server.process_id()
             }
-            Self::Mysql(server) => {
+            Engine::Mysql(server) => {
                 let database = server.database();
                 let tables = database.text(
                     "SELECT coalesce(group_concat(table_schema, '.', table_name), '') FROM information_schema.tables WHERE table_name = 'wide'",

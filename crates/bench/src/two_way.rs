@@ -7,7 +7,7 @@ use wakeline_testkit::{Database, Process, Shutdown, Wakeline};
 use crate::contender::{Attach, Contender, Side, WAKELINE, attach_two_way, attach_wakeline, pglogical};
 use crate::report::{Goal, Report};
 use crate::rig::{Options, Rig};
-use crate::server::{Digest, Kind, Server};
+use crate::server::{Digest, Kind, Engine};
 use crate::throughput::Race;
 use crate::workload::Workload;
 
@@ -16,7 +16,7 @@ const PGLOGICAL: Contender = Contender { name: "pglogical two-way", side: Side::
 
 /// Both servers are sources.
 fn rig(options: &Options, kind: Kind) -> Rig {
-    Rig { source: Server::start(kind, true), target: Server::start(kind, true), options: options.clone() }
+    Rig::of(options, [kind; 2].map(|kind| Engine::start(kind, true)))
 }
 
 pub fn apply(options: &Options, report: &mut Report) {

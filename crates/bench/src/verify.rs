@@ -6,7 +6,7 @@ use wakeline_testkit::{Database, Flavor, Process, Wakeline};
 
 use crate::contender::{Contender, Side, WAKELINE};
 use crate::rig::{Rig, Turn};
-use crate::server::Server;
+use crate::server::{Engine, Server};
 use crate::throughput::Race;
 use crate::workload::Workload;
 
@@ -43,11 +43,11 @@ pub fn measure(rig: &Rig, workload: Workload) -> (Vec<Race>, Option<Race>) {
 }
 
 fn dump_both(rig: &Rig, source: &Database, target: &Database) -> Turn {
-    let dump = |server: &Server, database: &Database| match server {
-        Server::Postgres(server) => {
+    let dump = |server: &Server, database: &Database| match &server.engine {
+        Engine::Postgres(server) => {
             format!("'{}' --data-only '{}'", server.program("pg_dump").display(), database.url)
         }
-        Server::Mysql(server) => format!(
+        Engine::Mysql(_) => format!(
             "'{}' --no-defaults --single-transaction --ssl-mode=DISABLED -h 127.0.0.1 -P {} -u root {}",
             Flavor::Mysql.program("mysqldump").display(),
             server.port(),

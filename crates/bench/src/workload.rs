@@ -45,6 +45,22 @@ impl Workload {
         Self { rows: 1_000, ..Self::random_access(include_str!("../workloads/hot.sql"), 0, scale) }
     }
 
+    pub fn documents(scale: f64) -> Self {
+        Self::random_access(include_str!("../workloads/documents.sql"), 200_000, scale / 2.0)
+    }
+
+    pub fn composite(scale: f64) -> Self {
+        Self::random_access(include_str!("../workloads/composite.sql"), 1_000_000, scale)
+    }
+
+    pub fn columns(scale: f64) -> Self {
+        Self::random_access(include_str!("../workloads/columns.sql"), 200_000, scale / 2.0)
+    }
+
+    pub fn small_tables(scale: f64) -> Self {
+        Self { rows: 1_000, ..Self::random_access(include_str!("../workloads/small-tables.sql"), 0, scale) }
+    }
+
     pub fn bulk(scale: f64) -> Self {
         Self {
             sql: include_str!("../workloads/bulk.sql"),

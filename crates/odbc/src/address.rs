@@ -21,7 +21,7 @@ const PLACE_KEYS: [&str; 13] = [
     "username",
 ];
 /// Parts of the keys whose values are kept out of drivers' messages and out of models.
-const SECRET_WORDS: [&str; 6] = ["pwd", "pass", "secret", "token", "apikey", "credential"];
+const SECRET_WORDS: [&str; 6] = ["pwd", "pass", "secret", "token", "key", "credential"];
 
 /// Has no `Debug`, because it may hold a password.
 pub struct Address {
@@ -128,6 +128,7 @@ fn no_secret_is_shown_however_it_is_written() {
     assert_eq!(address.to_string(), "odbc:Driver={IBM DB2};Database=SHOP;uid=app");
     assert!(address.without_secrets("${P}").contains("Pwd=${P};AccessToken=${P};"));
     assert_eq!(address.conceal("bad a;DSN=}b or {a;DSN=}}b} or t0k"), "bad *** or *** or ***");
+    assert_eq!(Address::parse("DSN=x;AccountKey=k3y").unwrap().conceal("bad k3y"), "bad ***");
     for text in ["", "PWD={hunter2", "DSN=x;hunter2", "PWD=a;hunter2;DSN=x", "PWD={a}hunter2"] {
         assert!(!Address::parse(text).err().unwrap().to_string().contains("hunter2"));
     }
