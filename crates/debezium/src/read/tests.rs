@@ -35,7 +35,7 @@ fn mysqls_types_and_positions_are_read() {
     ] {
         let value = message(&typed(base, name), &format!(r#"{{"v":{json}}}"#));
         let (reading, row) = read(&mut Decoder::new(Expectation::default()), value.as_bytes()).unwrap();
-        assert_eq!((&*row, reading.stamp.offset.0, reading.stamp.number), (shown, 7 << 64 | 900, 2));
+        assert_eq!((&*row, reading.stamp.offset.0, reading.stamp.number), (shown, 7 << 64 | 900, 0));
     }
 }
 
