@@ -16,6 +16,7 @@ mod stream;
 mod tracer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_postgres::types::PgLsn;
 use wakeline_core::contract::{Captured, ChangeStream, Retention, Snapshot, Source, Tracer};
@@ -89,6 +90,21 @@ impl Server {
             lacks_failover: row.get::<_, Option<bool>>(5) == Some(true),
             retention: Retention { held_bytes, headroom_bytes: bytes(3), written_bytes: held_bytes },
         }))
+    }
+
+    /// A slot that a killed process began to make is listed for a while, and then either stays or goes.
+    fn settled_slot(&self) -> Result<Option<Slot>> {
+        let mut looks = 0;
+        loop {
+            match self.slot()? {
+                Some(Slot { confirmed: None, lost: false, .. }) => looks += 1,
+                slot => return Ok(slot),
+            }
+            if looks % 100 == 0 {
+                tracing::info!("waiting for transactions that are open on {} to end", self.address);
+            }
+            self.session.stop().sleep(Duration::from_millis(50))?;
+        }
     }
 
     /// Commits a marker, and returns its position. The commit flushes the WAL, and with it any earlier asynchronous commit.
@@ -191,7 +207,7 @@ impl Source for PostgresSource {
         } else {
             "NOEXPORT_SNAPSHOT"
         };
-        match self.server.slot()? {
+        match self.server.settled_slot()? {
             None => self.server.create_slot(&format!("{capture} LOGICAL pgoutput {options}"))?.2.close(),
             Some(Slot { lacks_failover: true, lost: false, .. }) => {
                 let mut connection = Wire::for_replication(address, session.stop())?;
@@ -210,7 +226,7 @@ impl Source for PostgresSource {
                 publication.removing(tables.iter().filter(|table| publication.members.contains(table)))
             }
             None => {
-                if self.server.slot()?.is_some() {
+                if self.server.settled_slot()?.is_some() {
                     let drop_slot = format!("DROP_REPLICATION_SLOT {} WAIT", self.server.capture);
                     let mut connection =
                         Wire::for_replication(&self.server.address, self.server.session.stop())?;

@@ -234,3 +234,23 @@ fn a_first_copy_into_mysql_that_is_killed_at_each_step_ends_with_all_its_indexes
         assert_eq!(made(), 9);
     }
 }
+
+#[test]
+fn a_slot_that_a_killed_process_left_half_made_is_not_taken_for_a_whole_one() {
+    let server = private_server(&[]);
+    for (command, options) in [("teardown", &[][..]), ("replicate", &["--once"])] {
+        let pair = pair(stocked(server.database()), Engine::Sqlite.database());
+        let mut open = pair.source.session();
+        open.sql("BEGIN;\nSELECT pg_current_xact_id()");
+        let process = pair.spawn("replicate", &[]);
+        wait_until("the slot", || pair.source.count(SLOTS) == 1);
+        process.kill();
+        let maker = pair.source.text(&format!("SELECT active_pid FROM {SLOTS}"));
+        let next = pair.spawn(command, options);
+        std::thread::sleep(std::time::Duration::from_millis(700));
+        pair.source.sql(&format!("SELECT pg_terminate_backend({maker})"));
+        open.sql("COMMIT");
+        next.finish().succeeds();
+        assert_eq!(pair.source.count(SLOTS), i64::from(command == "replicate"));
+    }
+}
