@@ -55,7 +55,12 @@ fn run(rig: &Rig, source: &Database, case: &Case, has_outputs: bool) -> Vec<[Str
     let mut time = |name: &str, wakeline: &Wakeline, arguments: &[&str]| {
         let turn = rig.time(|| wakeline.spawn_into(arguments, File::create("/dev/null").unwrap()));
         let (own, peak) = (turn.own_cpu.unwrap_or_default(), turn.peak_mebibytes.unwrap_or_default());
-        figures.push([name.into(), format!("{:.2}", turn.seconds), format!("{own:.2}"), format!("{peak:.0}")]);
+        figures.push([
+            name.into(),
+            format!("{:.2}", turn.seconds),
+            format!("{own:.2}"),
+            format!("{peak:.0}"),
+        ]);
     };
     source.sql(&case.create);
     for (phase, statements) in [("first copy", &case.before_copy), ("stream", &case.after_copy)] {
@@ -77,7 +82,8 @@ fn run(rig: &Rig, source: &Database, case: &Case, has_outputs: bool) -> Vec<[Str
 
 fn digest(source: &Database, columns: &[String]) -> String {
     // A function of PostgreSQL takes at most 100 arguments.
-    let parts: Vec<_> = columns.chunks(90).map(|part| format!("concat_ws('|', {})", part.join(", "))).collect();
+    let parts: Vec<_> =
+        columns.chunks(90).map(|part| format!("concat_ws('|', {})", part.join(", "))).collect();
     let hash = format!("left(md5(concat_ws('|', {})), 8)", parts.join(", "));
     let number = match is_postgres(source) {
         true => format!("('x' || {hash})::bit(32)::bigint"),
@@ -107,7 +113,8 @@ fn many_columns(source: &Database, scale: f64) -> Case {
     let count = (if is_postgres(source) { 1500.0 } else { 1000.0 } * scale.min(1.0)) as usize;
     let names: Vec<_> = (1..count).map(|at| format!("c{at}")).collect();
     let values: Vec<_> = (1..count).map(|at| format!("i * {at}")).collect();
-    let insert = |first: usize| format!("INSERT INTO big SELECT {first} + i, {} FROM {{numbers}}", values.join(", "));
+    let insert =
+        |first: usize| format!("INSERT INTO big SELECT {first} + i, {} FROM {{numbers}}", values.join(", "));
     Case {
         size: format!("{count} columns, 20,000 rows"),
         create: format!("CREATE TABLE big (id int PRIMARY KEY, {} int)", names.join(" int, ")),
@@ -121,13 +128,17 @@ fn many_columns(source: &Database, scale: f64) -> Case {
 fn long_backlog(scale: f64) -> Case {
     let megabytes = (10_000.0 * scale).ceil() as u64;
     let insert = |at: u64| {
-        format!("INSERT INTO big SELECT {at}000 + i, repeat(md5(({at}000 + i)::text), 31) FROM generate_series(0, 999) AS i")
+        format!(
+            "INSERT INTO big SELECT {at}000 + i, repeat(md5(({at}000 + i)::text), 31) FROM generate_series(0, 999) AS i"
+        )
     };
     Case {
         size: format!("a backlog of {megabytes} MB"),
         create: "CREATE TABLE big (id int PRIMARY KEY, body text)".into(),
         before_copy: Vec::new(),
-        after_copy: std::iter::once("SET synchronous_commit = off".into()).chain((1..=megabytes).map(insert)).collect(),
+        after_copy: std::iter::once("SET synchronous_commit = off".into())
+            .chain((1..=megabytes).map(insert))
+            .collect(),
         digest: "SELECT concat_ws(' ', count(*), sum(hashtext(body)::bigint + id)) FROM big".into(),
     }
 }

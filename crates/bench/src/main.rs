@@ -179,9 +179,12 @@ impl Benchmark {
             Self::Composite => backlog(Workload::composite(scale), followers, 2.0),
             Self::Columns => backlog(Workload::columns(scale), followers, 2.0),
             Self::SmallTables => backlog(Workload::small_tables(scale), followers, 2.0),
-            Self::CopySmallTables => {
-                report.races(&name, "rows of a table", 1.5, &throughput::copy(&rig, Workload::small_tables(scale), &copiers()))
-            }
+            Self::CopySmallTables => report.races(
+                &name,
+                "rows of a table",
+                1.5,
+                &throughput::copy(&rig, Workload::small_tables(scale), &copiers()),
+            ),
             Self::HugeCell => limits::measure(options, postgres, Input::HugeCell),
             Self::ManyColumns => limits::measure(options, postgres, Input::ManyColumns),
             Self::LongBacklog => limits::measure(options, postgres, Input::LongBacklog),
@@ -257,9 +260,14 @@ fn main() {
     let Arguments { workloads, postgres, scale, rounds, delay, only, wakeline } = Arguments::parse();
     let wakeline = wakeline.unwrap_or_else(|| std::env::current_exe().unwrap().with_file_name("wakeline"));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    println!("PostgreSQL {postgres}, scale {scale}, delay {delay} ms, {cores} cores for source, target and contender");
+    println!(
+        "PostgreSQL {postgres}, scale {scale}, delay {delay} ms, {cores} cores for source, target and contender"
+    );
 
-    let (options, mut report) = (Options { wakeline, scale, rounds: rounds.get(), delay: Duration::from_millis(delay), only }, Report::default());
+    let (options, mut report) = (
+        Options { wakeline, scale, rounds: rounds.get(), delay: Duration::from_millis(delay), only },
+        Report::default(),
+    );
     for benchmark in if workloads.is_empty() { Benchmark::value_variants() } else { &workloads } {
         benchmark.run(&options, Kind::Postgres(postgres), &mut report);
     }

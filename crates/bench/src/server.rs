@@ -15,8 +15,12 @@ const FOR_POSTGRES: &[&str] = &[
     // Only shortens the waits before a subscription's workers start.
     "wal_retrieve_retry_interval = 100ms",
 ];
-const FOR_MYSQL: &[&str] =
-    &["innodb-buffer-pool-size=1G", "innodb-redo-log-capacity=1G", "cte-max-recursion-depth=1000000000", "max-allowed-packet=1G"];
+const FOR_MYSQL: &[&str] = &[
+    "innodb-buffer-pool-size=1G",
+    "innodb-redo-log-capacity=1G",
+    "cte-max-recursion-depth=1000000000",
+    "max-allowed-packet=1G",
+];
 const FOR_MARIADB: &[&str] =
     &["innodb-buffer-pool-size=1G", "innodb-log-file-size=1G", "max-recursive-iterations=1000000000"];
 
@@ -63,7 +67,10 @@ impl Engine {
 
 impl Server {
     pub fn new(engine: Engine, delay: Duration) -> Self {
-        Self { port: if delay.is_zero() { engine.port() } else { delay::line_to(engine.port(), delay) }, engine }
+        Self {
+            port: if delay.is_zero() { engine.port() } else { delay::line_to(engine.port(), delay) },
+            engine,
+        }
     }
 
     pub fn postgres(&self) -> &Postgres {
@@ -77,7 +84,8 @@ impl Server {
             Engine::Postgres(server) => server.database(),
             Engine::Mysql(server) => server.database(),
         };
-        database.url = database.url.replace(&format!(":{}/", self.engine.port()), &format!(":{}/", self.port));
+        database.url =
+            database.url.replace(&format!(":{}/", self.engine.port()), &format!(":{}/", self.port));
         database
     }
 

@@ -7,7 +7,7 @@ use wakeline_testkit::{Database, Process, Shutdown, Wakeline};
 use crate::contender::{Attach, Contender, Side, WAKELINE, attach_two_way, attach_wakeline, pglogical};
 use crate::report::{Goal, Report};
 use crate::rig::{Options, Rig};
-use crate::server::{Digest, Kind, Engine};
+use crate::server::{Digest, Engine, Kind};
 use crate::throughput::Race;
 use crate::workload::Workload;
 

@@ -45,13 +45,16 @@ impl Server {
         Ok(found)
     }
 
-    /// A table as this connection last described it.
-    pub fn described(&self, name: &TableName) -> Result<Arc<Described>> {
-        let known = self.described.borrow().get(name).cloned();
-        let found =
-            if known.is_some() { known } else { self.describe(std::slice::from_ref(name))?.pop().flatten() };
-        found
-            .ok_or_else(|| Error::new(ErrorKind::Transient, "the table has just been dropped").in_table(name))
+    /// The tables as this connection last described them.
+    pub fn described(&self, names: &[&TableName]) -> Result<Vec<Arc<Described>>> {
+        let is_new = |name: &&TableName| !self.described.borrow().contains_key(*name);
+        let new: Vec<TableName> = names.iter().copied().filter(is_new).cloned().collect();
+        if !new.is_empty() {
+            self.describe(&new)?;
+        }
+        let (known, gone) =
+            (self.described.borrow(), || Error::new(ErrorKind::Transient, "the table has just been dropped"));
+        names.iter().map(|&name| known.get(name).cloned().ok_or_else(|| gone().in_table(name))).collect()
     }
 }
 

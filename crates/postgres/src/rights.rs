@@ -1,5 +1,7 @@
 //! Findings for rights that the account lacks, each with its grant.
 
+use std::collections::BTreeSet;
+
 use wakeline_core::{Finding, Result, TableName};
 use wakeline_sql::Dialect;
 
@@ -8,31 +10,35 @@ use crate::database::Server;
 use crate::dialect::Sql;
 
 impl Server {
-    /// The table must exist.
+    /// The tables must exist.
     pub fn check_table_rights(
         &self,
-        table: &TableName,
+        tables: &[&TableName],
         rights: &[&str],
         findings: &mut Vec<Finding>,
     ) -> Result<()> {
-        let row = self.session.row(
+        let answers = self.session.query_each(
             &format!(
                 "SELECT ARRAY(SELECT r FROM unnest($3::text[]) r WHERE NOT has_table_privilege({TABLE_OID}, r)),
                         row_security_active({TABLE_OID})"
             ),
-            &[&table.schema, &table.name, &rights],
+            &tables.iter().map(|table| [&table.schema as _, &table.name as _, &rights as _]).collect::<Vec<_>>(),
         )?;
-        self.check_schema_right(&table.schema, "USAGE", findings)?;
-        let missing = row.get::<_, Vec<String>>(0).join(", ");
-        if !missing.is_empty() {
-            findings.push(self.lacks(&missing, &Sql.table(table)).in_table(table));
-        }
-        if row.get(1) {
-            let finding = Finding::error(
-                "row-level security would hide rows from this account",
-                "let the account bypass it",
-            );
-            findings.push(finding.in_table(table).with_sql(format!("ALTER ROLE {} BYPASSRLS", self.role)));
+        let schemas: BTreeSet<&String> = tables.iter().map(|table| &table.schema).collect();
+        schemas.into_iter().try_for_each(|schema| self.check_schema_right(schema, "USAGE", findings))?;
+        for (&table, row) in tables.iter().zip(answers.iter().flatten()) {
+            let missing = row.get::<_, Vec<String>>(0).join(", ");
+            if !missing.is_empty() {
+                findings.push(self.lacks(&missing, &Sql.table(table)).in_table(table));
+            }
+            if row.get(1) {
+                let finding = Finding::error(
+                    "row-level security would hide rows from this account",
+                    "let the account bypass it",
+                );
+                findings
+                    .push(finding.in_table(table).with_sql(format!("ALTER ROLE {} BYPASSRLS", self.role)));
+            }
         }
         Ok(())
     }

@@ -48,8 +48,7 @@ impl PostgresSnapshot {
 
     /// Runs `work` within the snapshot, on the table as `FROM` should name it.
     fn with_table<T>(&self, table: &TableName, work: impl FnOnce(&mut Wire, &str) -> Result<T>) -> Result<T> {
-        let idle = self.idle.lock().expect("no reader panics").pop();
-        let mut wire = idle.map_or_else(|| Wire::for_sql(&self.address, &self.stop), Ok)?;
+        self.with_wire(|wire| {
         let (oid, name) = (table_oid(table), Sql.literal(&Sql.table(table)));
         // The planner takes each row for a group of its own, and would sort them to sum a few buckets.
         let kind = wire.value(&format!(
@@ -70,8 +69,16 @@ impl PostgresSnapshot {
             return Err(Error::new(ErrorKind::Transient, "the table was rewritten while it was being read")
                 .in_table(table));
         }
-        let outcome = work(&mut wire, &from)?;
-        wire.value("ROLLBACK")?;
+        let outcome = work(wire, &from)?;
+        wire.value("ROLLBACK").map(|_| outcome)
+        })
+    }
+
+    /// A connection whose `work` fails is given up.
+    fn with_wire<T>(&self, work: impl FnOnce(&mut Wire) -> Result<T>) -> Result<T> {
+        let idle = self.idle.lock().expect("no reader panics").pop();
+        let mut wire = idle.map_or_else(|| Wire::for_sql(&self.address, &self.stop), Ok)?;
+        let outcome = work(&mut wire)?;
         self.idle.lock().expect("no reader panics").push(wire);
         Ok(outcome)
     }
@@ -95,7 +102,9 @@ impl Snapshot for PostgresSnapshot {
                    FROM pg_class WHERE relkind = 'r' AND oid IN {}) stores",
             family(&table_oid(table))
         );
-        let row = self.with_table(table, |wire, _| wire.command(&sizes, || {}))?;
+        // The last range is open, so any division is right.
+        let command = format!("{}; SET LOCAL lock_timeout = '10s'; {sizes}; ROLLBACK", import(&self.id));
+        let row = self.with_wire(|wire| wire.command(&command, || {}))?;
         let [pages, rows] = [0, 1].map(|at| row.get(at).and_then(|digits| digits.parse::<u64>().ok()));
         let count = pages.unwrap_or(0).div_ceil(RANGE_PAGES).max(1);
         let bound = |range: u64| (range > 0 && range < count).then_some(range * RANGE_PAGES);

@@ -137,7 +137,12 @@ pub trait Target: Database {
     /// Runs the statements of a blueprint, a widening or an alteration.
     fn execute(&mut self, statements: &[String]) -> Result<()>;
 
-    fn bind(&mut self, destination: Destination<'_>) -> Result<Binding>;
+    /// Many destinations share their round trips.
+    fn bind_all(&mut self, destinations: &[Destination<'_>]) -> Result<Vec<Binding>>;
+
+    fn bind(&mut self, destination: Destination<'_>) -> Result<Binding> {
+        Ok(self.bind_all(&[destination])?.remove(0))
+    }
 
     /// Empties a table whose first copy broke off, once no earlier connection is still loading it.
     fn discard_rows(&mut self, table: &TableName) -> Result<()>;

@@ -14,7 +14,7 @@ use wakeline_log::Checkpoint;
 
 use super::apply::{Applier, Halt};
 use super::ledger::TableRecord;
-use super::plan::Action;
+use super::plan::{self, Action};
 use super::session::Session;
 use super::write::is_refusal;
 use super::{copy, evolve, resync};
@@ -58,8 +58,8 @@ pub fn is_possible(session: &mut Session<'_>) -> Result<bool> {
     {
         return Ok(false);
     }
-    for route in routes.iter().filter(|route| route.action != Action::Follow) {
-        let binding = target.bind(route.destination())?;
+    let joining = routes.iter().filter(|route| route.action != Action::Follow);
+    for (route, binding) in joining.clone().zip(plan::bind(&mut **target, joining)?) {
         let mut ends = binding.parents.iter().chain(&binding.children);
         let is_tied =
             ends.any(|end| routes.iter().any(|it| it.table.name == *end && it.action == Action::Follow));

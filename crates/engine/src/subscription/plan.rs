@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use wakeline_core::contract::{Blueprint, Captured, Connector, Destination, Target};
+use wakeline_core::contract::{Binding, Blueprint, Captured, Connector, Destination, Target};
 use wakeline_core::{ErrorKind, Finding, Result, Table, TableName};
 
 use super::Subscription;
@@ -59,6 +59,13 @@ impl Route {
     pub fn destination(&self) -> Destination<'_> {
         Destination { table: &self.table.name, layout: self.mapping.stored() }
     }
+}
+
+pub fn bind<'a>(
+    target: &mut dyn Target,
+    routes: impl IntoIterator<Item = &'a Route>,
+) -> Result<Vec<Binding>> {
+    target.bind_all(&routes.into_iter().map(Route::destination).collect::<Vec<_>>())
 }
 
 impl Plan {

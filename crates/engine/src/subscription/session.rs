@@ -196,17 +196,16 @@ impl<'a> Session<'a> {
         self.forget_tables()?;
         copy::take_up(self)?;
         let Self { subscription, target, ledger, routes, .. } = self;
-        for route in routes.iter_mut() {
-            let mut record = new_record(route, ledger.table(&route.record));
+        for route in routes.iter() {
+            let record = new_record(route, ledger.table(&route.record));
             if let Action::Create(_) = route.action {
-                let name = route.table.name.clone();
-                create_table(subscription, &mut **target, ledger, route, &record)
-                    .map_err(|error| error.in_table(name))?;
-                record.incarnation.clone_from(&route.table.incarnation);
+                create_table(&mut **target, ledger, route, &record)
+                    .map_err(|error| error.in_table(&route.table.name))?;
             }
             ledger.set_table(&route.record, Some(record));
-            ledger.count_uses(&route.record, &route.mapping.rules);
         }
+        adopt_created_tables(subscription, &mut **target, ledger, routes)?;
+        routes.iter().for_each(|route| ledger.count_uses(&route.record, &route.mapping.rules));
         self.commit_durably()
     }
 
@@ -414,12 +413,11 @@ pub fn new_record(route: &Route, earlier: Option<&TableRecord>) -> TableRecord {
     }
 }
 
-/// Commits the new table with its record. From then on the table as it really is decides what fits.
+/// The next commit is to carry the new table's record.
 fn create_table(
-    subscription: &Subscription<'_>,
     target: &mut dyn Target,
     ledger: &mut Ledger,
-    route: &mut Route,
+    route: &Route,
     record: &TableRecord,
 ) -> Result<()> {
     // Designed again, since an earlier table may have brought the types that this one needs.
@@ -435,12 +433,31 @@ fn create_table(
         }
         return Err(error);
     }
-    ledger.set_table(&route.record, Some(record.clone()));
+    Ok(())
+}
+
+/// From now on, the new tables as they really are decide what fits.
+fn adopt_created_tables(
+    subscription: &Subscription<'_>,
+    target: &mut dyn Target,
+    ledger: &mut Ledger,
+    routes: &mut [Route],
+) -> Result<()> {
+    let new: Vec<_> = routes.iter_mut().filter(|route| matches!(route.action, Action::Create(_))).collect();
+    if new.is_empty() {
+        return Ok(());
+    }
     ledger.commit(target, Durability::Accepted)?;
-    let created = target.describe(std::slice::from_ref(&route.table.name))?.pop().flatten();
-    route.table = created.ok_or_else(|| Error::new(ErrorKind::Transient, "the new table is gone"))?;
-    let (ends, mut findings) = (subscription.connectors()?, Vec::new());
-    route.mapping =
-        Mapping::new(&route.source.captured, &route.projection, &route.table, ends, &mut findings);
-    refusal(&findings)
+    let created = target.describe(&new.iter().map(|route| route.table.name.clone()).collect::<Vec<_>>())?;
+    let ends = subscription.connectors()?;
+    for (route, table) in new.into_iter().zip(created) {
+        let (name, mut findings) = (route.table.name.clone(), Vec::new());
+        route.table =
+            table.ok_or_else(|| Error::new(ErrorKind::Transient, "the new table is gone").in_table(&name))?;
+        route.mapping =
+            Mapping::new(&route.source.captured, &route.projection, &route.table, ends, &mut findings);
+        refusal(&findings).map_err(|error| error.in_table(&name))?;
+        ledger.edit_table(&route.record, |record| record.incarnation.clone_from(&route.table.incarnation));
+    }
+    Ok(())
 }

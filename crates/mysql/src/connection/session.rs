@@ -132,10 +132,19 @@ impl Session {
 
     /// Gives the statement's id.
     pub fn prepare(&mut self, sql: &str) -> Result<u32> {
+        self.send_prepare(sql);
+        self.prepared()
+    }
+
+    /// Queues the preparing of a statement, whose id is for [`prepared`](Self::prepared) to read.
+    pub fn send_prepare(&mut self, sql: &str) {
         self.wire.command(|packet| {
             packet.push(PREPARE);
             packet.extend_from_slice(sql.as_bytes());
         });
+    }
+
+    pub fn prepared(&mut self) -> Result<u32> {
         let mut fields = Fields(self.packet()?);
         let (_, id) = (fields.take(1)?, fields.integer(4)?);
         // Each column and each parameter is described in a packet of its own.

@@ -215,9 +215,7 @@ impl MysqlTarget {
         }
         let Self { pipeline, server: Server { session, .. }, bound, .. } = self;
         pipeline.count_steps(steps.len());
-        let mut numbered = steps.iter().enumerate();
-        let sent = numbered
-            .try_for_each(|(at, step)| rows::send(pipeline, session, &bound[step.handle], step, at, upserts));
+        let sent = rows::send(pipeline, session, bound, steps, upserts);
         pipeline.settle(session).and(sent).map(|()| pipeline.take_counts())
     }
 
@@ -326,16 +324,26 @@ impl Target for MysqlTarget {
         Widening { alter: Vec::from_iter(alter), pad: pad_lsns(&Sql, table, columns, padded) }
     }
 
-    fn bind(&mut self, destination: Destination<'_>) -> Result<Binding> {
-        let described = self.described(destination.table)?;
-        let name = &described.table.name;
-        // An account without this right is shown no triggers.
-        let fires_triggers = !self.rights.on_table("TRIGGER", name)
-            || self.reading(|target| check::triggers(&mut target.server.session, [name]))?.contains_key(name);
-        let lacks_transactions = !self.has_transactions(&described)?;
-        let (handle, may_upsert) = (self.bound.len(), !fires_triggers && !lacks_transactions);
-        self.bound.push(Bound::new(handle, &described.table, destination.layout, may_upsert));
-        Ok(Binding { handle, fires_triggers, lacks_transactions, ..Binding::default() })
+    fn bind_all(&mut self, destinations: &[Destination<'_>]) -> Result<Vec<Binding>> {
+        let names = destinations.iter().map(|destination| destination.table);
+        let new: Vec<_> = names.clone().filter(|name| !self.described.contains_key(*name)).cloned().collect();
+        if !new.is_empty() {
+            self.describe_anew(&new)?;
+        }
+        let all = names.map(|name| self.described(name)).collect::<Result<Vec<_>>>()?;
+        let names = all.iter().map(|described| &described.table.name);
+        let triggers = self.reading(|target| check::triggers(&mut target.server.session, names))?;
+        let mut bindings = Vec::new();
+        for (destination, described) in destinations.iter().zip(&all) {
+            let name = &described.table.name;
+            // An account without this right is shown no triggers.
+            let fires_triggers = !self.rights.on_table("TRIGGER", name) || triggers.contains_key(name);
+            let lacks_transactions = !self.has_transactions(described)?;
+            let (handle, may_upsert) = (self.bound.len(), !fires_triggers && !lacks_transactions);
+            self.bound.push(Bound::new(handle, &described.table, destination.layout, may_upsert));
+            bindings.push(Binding { handle, fires_triggers, lacks_transactions, ..Binding::default() });
+        }
+        Ok(bindings)
     }
 
     /// Either statement waits for the rows of a transaction that may still commit.
@@ -422,7 +430,7 @@ impl Loader for Load<'_> {
         let MysqlTarget { pipeline, server, bound, .. } = self.target;
         let changes: Vec<_> = block.rows().map(|new| Change::Insert { new }).collect();
         let step = Step { handle: self.handle, operation: Operation::Insert, changes: &changes };
-        rows::send(pipeline, &mut server.session, &bound[self.handle], &step, 0, false)
+        rows::send(pipeline, &mut server.session, bound, &[step], false)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use wakeline_core::{Change, Error, ErrorKind, Result};
 use wakeline_sql::statement::Shape;
 
@@ -83,7 +83,7 @@ impl Pipeline {
         self.awaited.push_back(Awaited { step, ..Awaited::default() });
     }
 
-    /// Queues a prepared statement. `blanks` counts the cells for which it must leave strict mode.
+    /// Queues a statement that has been prepared. `blanks` counts the cells for which it must leave strict mode.
     pub fn run(
         &mut self,
         session: &mut Session,
@@ -93,7 +93,7 @@ impl Pipeline {
         step: usize,
         blanks: u16,
     ) -> Result<()> {
-        let id = self.statement(session, bound, form)?;
+        let id = self.prepared[form];
         let (shape, mut cells) = (&form.shape, Vec::new());
         self.parameters.clear();
         for &change in changes {
@@ -133,19 +133,43 @@ impl Pipeline {
         Ok(())
     }
 
-    fn statement(&mut self, session: &mut Session, bound: &Bound, form: &Form) -> Result<u32> {
-        if let Some(&id) = self.prepared.get(form) {
-            return Ok(id);
+    /// Sees that the first of `coming` is prepared. That takes a round trip, which those after it share.
+    pub fn prepare<'a>(
+        &mut self,
+        session: &mut Session,
+        bound: &[Bound],
+        coming: impl Iterator<Item = &'a Form>,
+    ) -> Result<()> {
+        let mut coming = coming.peekable();
+        if coming.peek().is_none_or(|form| self.prepared.contains_key(*form)) {
+            return Ok(());
         }
         self.settle(session)?;
-        if self.prepared.len() >= MOST_STATEMENTS || self.prepared_parameters >= MOST_PARAMETERS {
+        let is_full = |statements: usize, parameters: usize| {
+            statements >= MOST_STATEMENTS || parameters >= MOST_PARAMETERS
+        };
+        if is_full(self.prepared.len(), self.prepared_parameters) {
             self.prepared.drain().for_each(|(_, id)| session.close_prepared(id));
             self.prepared_parameters = 0;
         }
-        let id = session.prepare(&bound.sql(form.verb, &form.shape, form.rows))?;
-        self.prepared.insert(form.clone(), id);
-        self.prepared_parameters += form.rows * form.shape.columns().count();
-        Ok(id)
+        let (mut sent, mut seen) = (Vec::new(), HashSet::default());
+        for form in coming.filter(|&form| !self.prepared.contains_key(form) && seen.insert(form)) {
+            session.send_prepare(&bound[form.handle].sql(form.verb, &form.shape, form.rows));
+            sent.push(form);
+            self.prepared_parameters += form.rows * form.shape.columns().count();
+            if is_full(self.prepared.len() + sent.len(), self.prepared_parameters) {
+                break;
+            }
+        }
+        let mut outcome = Ok(());
+        for form in sent {
+            match session.prepared() {
+                Ok(id) => _ = self.prepared.insert(form.clone(), id),
+                Err(error) if session.error_code == 0 => return Err(error),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
     }
 
     /// Waits for all replies, and fails if a statement has.

@@ -3,6 +3,8 @@
 //! A statement is prepared for a fixed number of rows. Three sizes cover any step, and few
 //! statements have to be kept.
 
+use std::rc::Rc;
+
 use wakeline_core::contract::{Operation, Step};
 use wakeline_core::{Cell, Change, Result};
 use wakeline_sql::statement::Shape;
@@ -17,20 +19,60 @@ const SOME_ROWS: usize = 16;
 const MOST_PARAMETERS: usize = 4096;
 const MOST_BYTES: usize = 1 << 20;
 
-/// Queues the statements of the step with this number.
+enum Statement<'a> {
+    Clear(&'a Bound),
+    /// With the number of cells for which it must leave strict mode.
+    Prepared(Rc<Form>, &'a [Change<'a>], u16),
+}
+
+/// Queues the statements of the steps.
 pub fn send(
     pipeline: &mut Pipeline,
     session: &mut Session,
-    bound: &Bound,
-    step: &Step<'_>,
-    number: usize,
+    bound: &[Bound],
+    steps: &[Step<'_>],
     upserts: bool,
 ) -> Result<()> {
-    if step.operation == Operation::Clear {
-        pipeline.send(session, &format!("DELETE FROM {}", bound.table), Some(number));
+    let (room, mut statements) = (MOST_BYTES.min(pipeline.limits.packet_bytes / 4), Vec::new());
+    for (number, step) in steps.iter().enumerate() {
+        cut(&bound[step.handle], step, room, upserts, |statement| statements.push((number, statement)));
     }
-    let Some(&first) = step.changes.first() else { return Ok(()) };
+    for (at, (step, statement)) in statements.iter().enumerate() {
+        match statement {
+            Statement::Clear(table) => {
+                pipeline.send(session, &format!("DELETE FROM {}", table.table), Some(*step))
+            }
+            Statement::Prepared(form, changes, blanks) => {
+                let coming = statements[at..].iter().filter_map(|(_, statement)| match statement {
+                    Statement::Prepared(form, ..) => Some(&**form),
+                    Statement::Clear(_) => None,
+                });
+                pipeline.prepare(session, bound, coming)?;
+                pipeline.run(session, &bound[form.handle], form, changes, *step, *blanks)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `room` is the most bytes of rows in one statement.
+fn cut<'a>(
+    bound: &'a Bound,
+    step: &Step<'a>,
+    room: usize,
+    upserts: bool,
+    mut take: impl FnMut(Statement<'a>),
+) {
+    if step.operation == Operation::Clear {
+        take(Statement::Clear(bound));
+    }
+    let Some(&first) = step.changes.first() else { return };
     let (single, set) = forms(bound, step.operation, first, upserts);
+    let single = Rc::new(single);
+    let sets = set
+        .iter()
+        .flat_map(|set| [set.rows, SOME_ROWS.min(set.rows)].map(|rows| Form { rows, ..set.clone() }));
+    let sets: Vec<_> = sets.filter(|set| set.rows > 1).map(Rc::new).collect();
     let has_blanks = bound.slots.iter().any(|slot| slot.has_blank);
     let blanks = |change: &Change<'_>| {
         let cells =
@@ -40,25 +82,19 @@ pub fn send(
         };
         cells.enumerate().filter(is_blank).count() as u16
     };
-    let room = MOST_BYTES.min(pipeline.limits.packet_bytes / 4);
     let mut rest = step.changes;
     while let Some(change) = rest.first() {
-        let fits = |&rows: &usize| {
-            rest.get(..rows).is_some_and(|changes| {
+        let fits = |set: &&Rc<Form>| {
+            rest.get(..set.rows).is_some_and(|changes| {
                 changes.iter().map(|change| change.after().unwrap_or(change.subject()).0.len()).sum::<usize>()
                     <= room
                     && changes.iter().all(|change| blanks(change) == 0)
             })
         };
-        let most = set.as_ref().map_or(1, |set| set.rows);
-        let form = match (&set, [most, SOME_ROWS.min(most)].into_iter().filter(|&rows| rows > 1).find(fits)) {
-            (Some(set), Some(rows)) => &Form { rows, ..set.clone() },
-            _ => &single,
-        };
+        let form = sets.iter().find(fits).unwrap_or(&single).clone();
         let changes = rest.split_off(..form.rows).expect("they were counted");
-        pipeline.run(session, bound, form, changes, number, blanks(change))?;
+        take(Statement::Prepared(form, changes, blanks(change)));
     }
-    Ok(())
 }
 
 /// The statement for one change and, if there is one, the largest for a set.

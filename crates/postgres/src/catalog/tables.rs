@@ -84,7 +84,9 @@ pub struct Store {
 
 /// With a `publication`, each lineage notes the table's membership in it.
 pub fn describe(session: &Session, names: &[TableName], publication: &str) -> Result<Vec<Option<Described>>> {
-    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = ''; SET LOCAL lock_timeout = '2s'";
+    // No one plan suits both one table and thousands.
+    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = ''; SET LOCAL lock_timeout = '2s';
+        SET LOCAL plan_cache_mode = force_custom_plan";
     session.tentatively(begin, || describe_in_transaction(session, names, publication))
 }
 

@@ -1,11 +1,14 @@
 //! A connection for SQL.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_util::future::{join_all, try_join_all};
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_postgres::types::{FromSqlOwned, ToSql};
-use tokio_postgres::{Client, Row};
+use tokio_postgres::{Client, Row, Statement};
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use super::error::was_permitted;
@@ -14,12 +17,17 @@ use super::{Address, Driver, SETTINGS, WATCH_CLIENT, classify};
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
+const MOST_QUERIES: usize = 100;
+
 pub struct Session {
     /// Dropped before `link`, which then ends the connection.
     pub client: Arc<Client>,
     link: Link,
     /// As `server_version_num`.
     pub version: i32,
+    /// What a trivial statement took.
+    pub round_trip: Duration,
+    queries: Mutex<HashMap<String, Statement>>,
 }
 
 struct Link {
@@ -33,7 +41,13 @@ impl Session {
         let (client, connection) =
             driver.run(async { log_in(Socket::open(address, false).await?, address).await })?;
         let connection = driver.runtime.spawn(connection);
-        let mut session = Self { client: client.into(), link: Link { driver, connection }, version: 0 };
+        let mut session = Self {
+            client: client.into(),
+            link: Link { driver, connection },
+            version: 0,
+            round_trip: Duration::ZERO,
+            queries: Mutex::default(),
+        };
         session.version =
             session.value("SELECT pg_catalog.current_setting('server_version_num')::int", &[])?;
         if session.version < 140_000 {
@@ -45,7 +59,9 @@ impl Session {
         }
         let marking = address.marking.lock().clone();
         session.execute(&format!("{marking}{SETTINGS}"))?;
+        let asked_at = Instant::now();
         session.permits(WATCH_CLIENT)?;
+        session.round_trip = asked_at.elapsed();
         Ok(session)
     }
 
@@ -67,12 +83,47 @@ impl Session {
         was_permitted(self.execute(sql))
     }
 
+    /// Sends statements of a transaction without waiting for each. Gives the first that failed, and why.
+    pub fn execute_each<'a>(&self, statements: &[&'a str]) -> Result<(), (&'a str, Error)> {
+        let all = async { Ok(join_all(statements.iter().map(|sql| self.client.batch_execute(sql))).await) };
+        let outcomes = self.run(all).map_err(|error| ("", error))?;
+        statements
+            .iter()
+            .zip(outcomes)
+            .try_for_each(|(&sql, outcome)| outcome.map_err(|error| (sql, classify(error))))
+    }
+
+    /// A query with parameters is prepared only once. One without may name a user's table, whose types can change.
+    fn prepared(&self, sql: &str, parameters: Parameters<'_>) -> Result<Statement> {
+        let mut queries = self.queries.lock();
+        if let Some(statement) = queries.get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.run(self.client.prepare(sql))?;
+        if queries.len() >= MOST_QUERIES {
+            queries.clear();
+        }
+        queries.extend((!parameters.is_empty()).then(|| (sql.into(), statement.clone())));
+        Ok(statement)
+    }
+
     pub fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
-        self.run(self.client.query(sql, parameters))
+        self.run(self.client.query(&self.prepared(sql, parameters)?, parameters))
+    }
+
+    /// Runs a query for each set of parameters, in one round trip.
+    pub fn query_each<const N: usize>(
+        &self,
+        sql: &str,
+        each: &[[&(dyn ToSql + Sync); N]],
+    ) -> Result<Vec<Vec<Row>>> {
+        let Some(first) = each.first() else { return Ok(Vec::new()) };
+        let statement = self.prepared(sql, first)?;
+        self.run(try_join_all(each.iter().map(|parameters| self.client.query(&statement, parameters))))
     }
 
     pub fn row(&self, sql: &str, parameters: Parameters<'_>) -> Result<Row> {
-        self.run(self.client.query_one(sql, parameters))
+        self.run(self.client.query_one(&self.prepared(sql, parameters)?, parameters))
     }
 
     pub fn value<T: FromSqlOwned>(&self, sql: &str, parameters: Parameters<'_>) -> Result<T> {

@@ -16,10 +16,11 @@ pub fn check(server: &Server, tables: &[Captured]) -> Result<Vec<Finding>> {
     }
     check_server(server, &mut findings)?;
     let mut stores = std::collections::HashMap::new();
-    for captured in tables {
+    let names: Vec<_> = tables.iter().map(|captured| &captured.table.name).collect();
+    let descriptions = server.described(&names)?;
+    server.check_table_rights(&names, &["SELECT"], &mut findings)?;
+    for (captured, described) in tables.iter().zip(descriptions) {
         let name = &captured.table.name;
-        let described = server.described(name)?;
-        server.check_table_rights(name, &["SELECT"], &mut findings)?;
         findings.extend(
             check_table(server, captured, &described).into_iter().map(|finding| finding.in_table(name)),
         );

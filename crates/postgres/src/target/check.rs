@@ -1,7 +1,8 @@
 //! What would make writing fail, and what writing sets off.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
+use tokio_postgres::Row;
 use wakeline_core::contract::{Blueprint, Destination};
 use wakeline_core::{ErrorKind, Finding, Result, Table, TableName};
 use wakeline_sql::Dialect;
@@ -25,9 +26,10 @@ pub struct Effects {
 }
 
 impl Effects {
-    pub fn of(target: &PostgresTarget, table: u32) -> Result<Self> {
+    pub fn of(target: &PostgresTarget, tables: &[u32]) -> Result<Vec<Self>> {
+        let firing = if target.as_replica { "R" } else { "O" };
         // Foreign keys are enforced by internal triggers, which come on and go off like any others.
-        let rows = target.server.session.query(
+        let answers = target.server.session.query_each(
             &format!(
                 "SELECT DISTINCT t.tgname::text, k.conrelid = t.tgrelid, k.confrelid = t.tgrelid, n.nspname::text, other.relname::text
                  FROM pg_trigger t LEFT JOIN pg_constraint k ON k.oid = t.tgconstraint AND k.contype = 'f'
@@ -38,8 +40,12 @@ impl Effects {
                  ORDER BY 1",
                 family("$1::oid")
             ),
-            &[&table, &if target.as_replica { "R" } else { "O" }],
+            &tables.iter().map(|table| [table as _, &firing as _]).collect::<Vec<_>>(),
         )?;
+        Ok(answers.iter().map(|rows| Self::read(rows)).collect())
+    }
+
+    fn read(rows: &[Row]) -> Self {
         let ends = |column| {
             let rows = rows.iter().filter(|row| row.get::<_, Option<bool>>(column) == Some(true));
             rows.map(|row| table_name(row, 3))
@@ -49,7 +55,7 @@ impl Effects {
         };
         let triggers =
             rows.iter().filter(|row| row.get::<_, Option<bool>>(1).is_none()).map(|row| row.get(0));
-        Ok(Self { triggers: triggers.collect(), parents: ends(1), children: ends(2) })
+        Self { triggers: triggers.collect(), parents: ends(1), children: ends(2) }
     }
 }
 
@@ -67,9 +73,8 @@ pub fn check(
     }
     let mut findings = Vec::new();
     if progress::tables_exist(&server.session)? {
-        for table in ["subscriptions", "tables"] {
-            server.check_table_rights(&Sql.own_table(table), &WRITE_RIGHTS, &mut findings)?;
-        }
+        let own = ["subscriptions", "tables"].map(|table| Sql.own_table(table));
+        server.check_table_rights(&own.each_ref(), &WRITE_RIGHTS, &mut findings)?;
     } else {
         check_creation_in(server, OWN_SCHEMA, &mut findings)?;
     }
@@ -87,10 +92,11 @@ pub fn check(
             .chunks(TABLES_PER_TRIAL)
             .try_for_each(|blueprints| try_out(server, blueprints, &mut findings))?;
     }
-    for destination in existing {
-        let described = server.described(destination.table)?;
+    let existing = target.look_at(existing)?;
+    let names: Vec<_> = existing.iter().map(|(described, _)| &described.table.name).collect();
+    server.check_table_rights(&names, &WRITE_RIGHTS, &mut findings)?;
+    for (described, effects) in &existing {
         let name = &described.table.name;
-        server.check_table_rights(name, &WRITE_RIGHTS, &mut findings)?;
         for store in described.stores.iter().filter(|store| !store.logged) {
             let store = Sql.table(&store.name);
             let finding = Finding::error(
@@ -99,7 +105,7 @@ pub fn check(
             );
             findings.push(finding.in_table(name).with_sql(format!("ALTER TABLE {store} SET LOGGED")));
         }
-        let triggers = check_triggers(target, &Effects::of(target, described.lineage.oid)?);
+        let triggers = check_triggers(target, effects);
         let effects = triggers.into_iter().chain(check_cascades(target, &described.table));
         findings.extend(effects.map(|finding| finding.in_table(name)));
     }
@@ -151,20 +157,23 @@ pub fn replica_grant(server: &Server) -> String {
 fn try_out(server: &Server, blueprints: &[&Blueprint], findings: &mut Vec<Finding>) -> Result<()> {
     let session = &server.session;
     session.tentatively("BEGIN; SET LOCAL lock_timeout = '2s'", || {
-        let mut done = HashSet::new();
-        for blueprint in blueprints {
-            for statement in blueprint.create.iter().chain(&blueprint.finish).filter(|&statement| done.insert(statement)) {
-                match session.execute(statement) {
-                    Err(error) if !matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => {
-                        let problem = format!("the table cannot be created: {}", error.problem());
-                        let finding = Finding::error(problem, "provide what is missing, or create the table yourself; this is the statement that failed");
-                        findings.push(finding.in_table(&blueprint.table.name).with_sql(statement));
-                        return Ok(());
-                    }
-                    outcome => outcome?,
-                }
+        let (mut statements, mut tables) = (Vec::new(), HashMap::new());
+        for Blueprint { table, create, finish, .. } in blueprints {
+            for statement in create.iter().chain(finish) {
+                tables.entry(&**statement).or_insert_with(|| {
+                    statements.push(&**statement);
+                    &table.name
+                });
             }
         }
-        Ok(())
+        session.execute_each(&statements).or_else(|(statement, error)| {
+            let is_refused = !matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped);
+            let Some(&table) = tables.get(statement).filter(|_| is_refused) else { return Err(error) };
+            let problem = format!("the table cannot be created: {}", error.problem());
+            let fix =
+                "provide what is missing, or create the table yourself; this is the statement that failed";
+            findings.push(Finding::error(problem, fix).in_table(table).with_sql(statement));
+            Ok(())
+        })
     })
 }

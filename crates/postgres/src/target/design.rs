@@ -52,13 +52,19 @@ pub fn design(
             create.push(prerequisite.sql.clone());
         }
     }
-    ensure_schema(session, &name.schema, &mut create)?;
+    let wanted: Vec<&str> = table.indexes.iter().map(|index| &*index.name).collect();
+    let found = session.row(&surroundings(), &[&name.schema, &name.name, &table.key.is_empty(), &wanted])?;
+    let (lacks_schema, is_indexed, free): (bool, bool, Vec<&str>) =
+        (found.get(0), found.get(1), found.get(2));
+    create.extend(Some(create_schema(&name.schema)).filter(|sql| lacks_schema && !create.contains(sql)));
     create.push(ddl::create_table(&Sql, &table, &[]));
 
     names.reserve(name);
     let mut pick = |wanted: &str| {
         let query = format!("SELECT {TABLE_OID} IS NOT NULL");
-        names.pick(&Sql, &table, wanted, |picked| session.value(&query, &[&name.schema, &picked]))
+        names.pick(&Sql, &table, wanted, |picked| {
+            Ok(!free.contains(&picked) && session.value(&query, &[&name.schema, &picked])?)
+        })
     };
     let add_key = |key| format!("ALTER TABLE {} ADD {key}", Sql.table(name));
     let mut finish = Vec::from_iter(key_constraint(&table).map(add_key));
@@ -67,10 +73,7 @@ pub fn design(
         finish.push(create_index(name, keeps_name.then(|| pick(&index.name)).transpose()?.as_deref(), index));
     }
     // They come in one transaction, which an earlier copy may have committed.
-    let is_indexed = format!(
-        "SELECT EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = {TABLE_OID} AND (indisunique OR $3))"
-    );
-    if session.value(&is_indexed, &[&name.schema, &name.name, &table.key.is_empty()])? {
+    if is_indexed {
         finish.clear();
     }
     for column in table.columns.iter().filter(|column| column.is_counter()) {
@@ -86,6 +89,17 @@ pub fn design(
         table.whole_rows_sql = vec![format!("ALTER TABLE {} REPLICA IDENTITY FULL", Sql.table(name))];
     }
     Ok(Blueprint { table, create, finish, link, notes })
+}
+
+/// A query for what most designs need to know: whether the schema is missing, whether the table has
+/// its indexes, and which of some names are free.
+fn surroundings() -> String {
+    format!(
+        "SELECT to_regnamespace(quote_ident($1::text)) IS NULL,
+           EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = {TABLE_OID} AND (indisunique OR $3)),
+           ARRAY(SELECT wanted FROM unnest($4::text[]) wanted WHERE {} IS NULL)",
+        TABLE_OID.replace("$2", "wanted")
+    )
 }
 
 /// A B-tree would refuse the long values of which the source indexes only the start. A hash takes any.
@@ -161,8 +175,12 @@ fn create_index(table: &TableName, name: Option<&str>, index: &Index) -> String 
     format!("ALTER TABLE {} ADD {name}{constraint}", Sql.table(table))
 }
 
+fn create_schema(schema: &str) -> String {
+    format!("CREATE SCHEMA {}", Sql.quote(schema))
+}
+
 pub fn ensure_schema(session: &Session, schema: &str, create: &mut Vec<String>) -> Result<()> {
-    let statement = format!("CREATE SCHEMA {}", Sql.quote(schema));
+    let statement = create_schema(schema);
     if !create.contains(&statement)
         && session.value("SELECT to_regnamespace($1) IS NULL", &[&Sql.quote(schema)])?
     {

@@ -26,11 +26,12 @@ use wakeline_sql::Dialect;
 use wakeline_sql::names::Names;
 use wakeline_sql::statement::pad_lsns;
 
-use crate::catalog::TABLE_OID;
+use crate::catalog::{Described, TABLE_OID};
 use crate::connection::Address;
 use crate::database::{Server, database_through_server};
 use crate::dialect::{Sql, own_rows};
 use bound::Bound;
+use check::Effects;
 use peer::GUARD;
 use pipeline::Statements;
 use progress::Claim;
@@ -97,6 +98,12 @@ impl PostgresTarget {
         }
     }
 
+    fn look_at(&self, destinations: &[Destination<'_>]) -> Result<Vec<(Arc<Described>, Effects)>> {
+        let described = self.server.described(&destinations.iter().map(|it| it.table).collect::<Vec<_>>())?;
+        let effects = Effects::of(self, &described.iter().map(|it| it.lineage.oid).collect::<Vec<_>>())?;
+        Ok(described.into_iter().zip(effects).collect())
+    }
+
     fn own_rows(&self, table: &TableName) -> Result<String> {
         let partitioned =
             format!("SELECT EXISTS (SELECT FROM pg_class WHERE oid = {TABLE_OID} AND relkind = 'p')");
@@ -152,13 +159,13 @@ impl Target for PostgresTarget {
     }
 
     fn execute(&mut self, statements: &[String]) -> Result<()> {
-        self.ensure_transaction()?;
-        let session = &self.server.session;
         // The default of 64 MB makes index builds spill early.
-        session.execute(
-            "SELECT set_config(name, greatest(setting::int, 262144)::text, true) FROM pg_settings WHERE name = 'maintenance_work_mem'",
-        )?;
-        statements.iter().try_for_each(|statement| session.execute(statement))
+        let more_memory = "SELECT set_config('maintenance_work_mem', '256MB', true)
+            WHERE pg_size_bytes(current_setting('maintenance_work_mem')) < pg_size_bytes('256MB')";
+        let is_new = std::mem::replace(&mut self.transaction, Transaction::Open) == Transaction::None;
+        let opening = is_new.then_some(&*self.begin).into_iter().chain([more_memory]);
+        let all: Vec<&str> = opening.chain(statements.iter().map(String::as_str)).collect();
+        self.server.session.execute_each(&all).map_err(|(_, error)| error)
     }
 
     fn widening(&self, table: &TableName, columns: &[&Column]) -> Widening {
@@ -166,21 +173,22 @@ impl Target for PostgresTarget {
         Widening { alter: Vec::new(), pad: pad_lsns(&Sql, table, columns, padded) }
     }
 
-    fn bind(&mut self, destination: Destination<'_>) -> Result<Binding> {
+    fn bind_all(&mut self, destinations: &[Destination<'_>]) -> Result<Vec<Binding>> {
         assert!(self.transaction == Transaction::None, "tables are bound between transactions");
-        let described = self.server.described(destination.table)?;
-        let effects = check::Effects::of(self, described.lineage.oid)?;
-        let bound = Bound::new(&described, destination.layout, !effects.children.is_empty())?;
-        let binding = Binding {
-            handle: self.bound.len(),
-            parents: effects.parents,
-            children: effects.children,
-            fires_triggers: !effects.triggers.is_empty(),
-            takes_dump: bound.columns.iter().all(|column| column.portable_binary),
-            lacks_transactions: false,
-        };
-        self.bound.push(bound);
-        Ok(binding)
+        let mut bindings = Vec::new();
+        for (destination, (described, effects)) in destinations.iter().zip(self.look_at(destinations)?) {
+            let bound = Bound::new(&described, destination.layout, !effects.children.is_empty())?;
+            bindings.push(Binding {
+                handle: self.bound.len(),
+                parents: effects.parents,
+                children: effects.children,
+                fires_triggers: !effects.triggers.is_empty(),
+                takes_dump: bound.columns.iter().all(|column| column.portable_binary),
+                lacks_transactions: false,
+            });
+            self.bound.push(bound);
+        }
+        Ok(bindings)
     }
 
     fn discard_rows(&mut self, table: &TableName) -> Result<()> {
@@ -216,7 +224,7 @@ impl Target for PostgresTarget {
         let session = &self.server.session;
         let requests = self.statements.plan(session, &self.bound, steps)?;
         self.transaction = next;
-        pipeline::send(session, opening, &requests, steps.len())
+        self.statements.send(session, opening, &requests)
     }
 
     fn find(

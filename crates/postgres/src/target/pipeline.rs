@@ -3,12 +3,13 @@
 //! Many inserts go by `COPY`, and any other set as one statement over arrays, which needs no
 //! staging table. Few changes use a prepared statement each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use bytes::{BufMut, BytesMut};
 use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use futures_util::stream::FuturesOrdered;
 use tokio_postgres::types::{self, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Statement};
@@ -22,13 +23,14 @@ use crate::connection::Session;
 
 /// From this many changes on, one statement over arrays costs less than one for each.
 const SMALLEST_SET: usize = 4;
-/// `COPY` takes two round trips, and cannot be pipelined.
+/// `COPY` cannot be pipelined, so it needs a row more for each microsecond of a round trip.
 const SMALLEST_COPY: usize = 50;
 /// Planning a statement costs as much as writing some dozen rows, so smaller sets share a plan.
 const LARGEST_PREPARED_SET: usize = 1_000;
 const SET_BYTES: usize = 2 << 20;
-/// Answers are awaited once this many statements, or one set's worth of bytes, are under way.
-const MOST_PENDING: usize = 256;
+/// Nothing more is sent while so many statements, or bytes, are under way.
+const MOST_PENDING: usize = 1024;
+const MOST_PENDING_BYTES: usize = SET_BYTES * 3 / 2;
 /// A plan made while a table was small must not outlive that for long.
 const PLAN_LIFETIME: Duration = Duration::from_secs(10);
 const MOST_STATEMENTS: usize = 2000;
@@ -40,7 +42,7 @@ pub struct Statements {
     since: Instant,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Prepared {
     handle: usize,
     operation: Operation,
@@ -51,15 +53,13 @@ struct Prepared {
 }
 
 pub struct Request<'a> {
-    step: usize,
     table: &'a Bound,
     changes: &'a [Change<'a>],
     form: Form,
 }
 
 enum Form {
-    Each(Statement, Shape),
-    PreparedSet(Statement, Shape),
+    Prepared(Prepared),
     Set(String, Shape),
     Copy,
     Clear,
@@ -81,7 +81,8 @@ impl Statements {
             *self = Self::new();
         }
         let mut requests = Vec::with_capacity(steps.len());
-        for (step, &Step { handle, operation, changes }) in steps.iter().enumerate() {
+        let smallest_copy = SMALLEST_COPY + session.round_trip.as_micros() as usize;
+        for &Step { handle, operation, changes } in steps {
             let table = &tables[handle];
             let shape = || Shape::of(operation, changes[0], &table.layout);
             let is_set =
@@ -89,94 +90,116 @@ impl Statements {
             let inserted = self.inserted.entry(handle).or_default();
             let growth = (*inserted / 100 + 1).ilog(4);
             *inserted += if operation == Operation::Insert { changes.len() } else { 0 };
-            let mut prepare = || {
-                self.prepare(session, table, Prepared { handle, operation, shape: shape(), is_set, growth })
-            };
+            let prepared = || Form::Prepared(Prepared { handle, operation, shape: shape(), is_set, growth });
             let form = match operation {
                 Operation::Clear => Form::Clear,
                 Operation::Insert
-                    if changes.len() >= SMALLEST_COPY || is_set && table.layout.columns.is_empty() =>
+                    if changes.len() >= smallest_copy || is_set && table.layout.columns.is_empty() =>
                 {
                     Form::Copy
                 }
-                _ if !is_set => Form::Each(prepare()?, shape()),
-                _ if operation == Operation::Insert
+                _ if !is_set
+                    || operation == Operation::Insert
                     || changes.len() <= LARGEST_PREPARED_SET && table.has_indexed_key() =>
                 {
-                    Form::PreparedSet(prepare()?, shape())
+                    prepared()
                 }
                 _ => Form::Set(table.for_set(operation, &shape()), shape()),
             };
-            requests.push(Request { step, table, changes, form });
+            requests.push(Request { table, changes, form });
         }
-        Ok(requests)
+        self.prepare(session, tables, &requests).map(|()| requests)
     }
 
-    fn prepare(&mut self, session: &Session, table: &Bound, key: Prepared) -> Result<Statement> {
-        if let Some(statement) = self.prepared.get(&key) {
-            return Ok(statement.clone());
-        }
-        let (sql, types) = if key.is_set {
-            (table.for_set(key.operation, &key.shape), vec![Type::TEXT_ARRAY; key.shape.columns().count()])
-        } else {
-            (table.for_one(key.operation, &key.shape), Vec::new())
+    fn prepare(&mut self, session: &Session, tables: &[Bound], requests: &[Request<'_>]) -> Result<()> {
+        let missing = requests.iter().filter_map(|request| match &request.form {
+            Form::Prepared(key) if !self.prepared.contains_key(key) => Some(key),
+            _ => None,
+        });
+        let prepare = async |key: &Prepared| {
+            let (table, Prepared { operation, shape, .. }) = (&tables[key.handle], key);
+            let (sql, types) = if key.is_set {
+                (table.for_set(*operation, shape), vec![Type::TEXT_ARRAY; shape.columns().count()])
+            } else {
+                (table.for_one(*operation, shape), Vec::new())
+            };
+            Ok((key.clone(), session.client.prepare_typed(&sql, &types).await?))
         };
-        let statement = session.run(session.client.prepare_typed(&sql, &types))?;
-        Ok(self.prepared.entry(key).or_insert(statement).clone())
+        let missing: HashSet<&Prepared> = missing.collect();
+        if !missing.is_empty() {
+            self.prepared.extend(session.run(try_join_all(missing.into_iter().map(prepare)))?);
+        }
+        Ok(())
+    }
+
+    /// Runs `opening` and then the requests, and returns the rows touched by each.
+    pub fn send(&self, session: &Session, opening: &str, requests: &[Request<'_>]) -> Result<Vec<u64>> {
+        let client = &session.client;
+        let mut pending =
+            Pending { answers: FuturesOrdered::new(), bytes: 0, counts: vec![0; requests.len()] };
+        session.run(async {
+            pending.push(run(client, None, Message::Plain(opening.into()), 0)).await?;
+            let mut join_settings = "";
+            for (step, request) in requests.iter().enumerate() {
+                let mut rest = request.changes;
+                if matches!(request.form, Form::Set(..) | Form::Prepared(Prepared { is_set: true, .. }))
+                    && join_settings != request.table.join_settings()
+                {
+                    join_settings = request.table.join_settings();
+                    pending.push(run(client, None, Message::Plain(join_settings.into()), 0)).await?;
+                }
+                if let Form::Copy = request.form {
+                    pending.await_all_but(0, 0).await?;
+                    let mut copy = CopyIn::start(client, request.table, Format::Cells).await?;
+                    copy.write(rest.iter().map(|change| change.subject())).await?;
+                    pending.counts[step] = copy.finish().await?;
+                    continue;
+                }
+                loop {
+                    let (message, bytes) = request.next_message(self, &mut rest);
+                    pending.bytes += bytes;
+                    pending.push(run(client, Some(step), message, bytes)).await?;
+                    if rest.is_empty() {
+                        break;
+                    }
+                }
+            }
+            pending.await_all_but(0, 0).await
+        })?;
+        Ok(pending.counts)
     }
 }
 
-/// Runs `opening` and then the requests, and returns the rows touched by each of `steps` steps.
-pub fn send(session: &Session, opening: &str, requests: &[Request<'_>], steps: usize) -> Result<Vec<u64>> {
-    let client = &session.client;
-    let mut counts = vec![0; steps];
-    session.run(async {
-        // A statement is sent when its future is first polled, and futures are first polled in order.
-        let mut pending = FuturesOrdered::new();
-        let mut pending_bytes = 0;
-        macro_rules! await_all_but {
-            ($left:expr) => {
-                while pending.len() > $left {
-                    if let Some((Some(step), count)) = pending.next().await.transpose()? {
-                        counts[step] += count;
-                    }
-                }
-            };
+/// The statements that are under way. One is sent when its future is first polled, and futures are first polled in order.
+struct Pending<F: Future> {
+    answers: FuturesOrdered<F>,
+    bytes: usize,
+    /// The rows that each step has touched.
+    counts: Vec<u64>,
+}
+
+struct Answer {
+    step: Option<usize>,
+    rows: u64,
+    /// The size of its statement.
+    bytes: usize,
+}
+
+impl<F: Future<Output = Result<Answer, tokio_postgres::Error>>> Pending<F> {
+    async fn push(&mut self, answer: F) -> Result<(), tokio_postgres::Error> {
+        self.answers.push_back(answer);
+        self.await_all_but(MOST_PENDING, MOST_PENDING_BYTES).await
+    }
+
+    async fn await_all_but(&mut self, statements: usize, bytes: usize) -> Result<(), tokio_postgres::Error> {
+        while (self.answers.len() > statements || self.bytes > bytes)
+            && let Some(answer) = self.answers.next().await.transpose()?
+        {
+            self.bytes -= answer.bytes;
+            answer.step.inspect(|&step| self.counts[step] += answer.rows);
         }
-        pending.push_back(run(client, None, Message::Plain(opening.into())));
-        let mut join_settings = "";
-        for request in requests {
-            let mut rest = request.changes;
-            if matches!(request.form, Form::Set(..) | Form::PreparedSet(..))
-                && join_settings != request.table.join_settings()
-            {
-                join_settings = request.table.join_settings();
-                pending.push_back(run(client, None, Message::Plain(join_settings.into())));
-            }
-            if let Form::Copy = request.form {
-                await_all_but!(0);
-                let mut copy = CopyIn::start(client, request.table, Format::Cells).await?;
-                copy.write(rest.iter().map(|change| change.subject())).await?;
-                counts[request.step] = copy.finish().await?;
-                continue;
-            }
-            loop {
-                let (message, bytes) = request.next_message(&mut rest);
-                pending.push_back(run(client, Some(request.step), message));
-                pending_bytes += bytes;
-                if pending.len() > MOST_PENDING || pending_bytes >= SET_BYTES {
-                    await_all_but!(1);
-                    pending_bytes = 0;
-                }
-                if rest.is_empty() {
-                    break;
-                }
-            }
-        }
-        await_all_but!(0);
         Ok(())
-    })?;
-    Ok(counts)
+    }
 }
 
 /// Runs a query that takes `values` as arrays, and hands `take` its rows, whose columns are texts.
@@ -217,17 +240,21 @@ enum Message<'a> {
 
 impl<'a> Request<'a> {
     /// Takes the changes for one statement off `rest`. Also returns their size.
-    fn next_message(&'a self, rest: &mut &'a [Change<'a>]) -> (Message<'a>, usize) {
+    fn next_message(
+        &'a self,
+        statements: &'a Statements,
+        rest: &mut &'a [Change<'a>],
+    ) -> (Message<'a>, usize) {
         match &self.form {
-            Form::Each(statement, shape) => {
+            Form::Prepared(key @ Prepared { is_set: false, shape, .. }) => {
                 let mut cells = Vec::new();
                 shape.gather(*rest.split_off_first().expect("a step has changes"), &mut cells);
                 let bytes = size(&cells);
-                (Message::Prepared(statement, cells), bytes)
+                (Message::Prepared(&statements.prepared[key], cells), bytes)
             }
-            Form::PreparedSet(statement, shape) => {
-                let (arrays, bytes) = take_set(shape, rest);
-                (Message::PreparedArrays(statement, arrays), bytes)
+            Form::Prepared(key) => {
+                let (arrays, bytes) = take_set(&key.shape, rest);
+                (Message::PreparedArrays(&statements.prepared[key], arrays), bytes)
             }
             Form::Set(sql, shape) => {
                 let (arrays, bytes) = take_set(shape, rest);
@@ -259,8 +286,9 @@ async fn run(
     client: &Client,
     step: Option<usize>,
     message: Message<'_>,
-) -> Result<(Option<usize>, u64), tokio_postgres::Error> {
-    let count = match message {
+    bytes: usize,
+) -> Result<Answer, tokio_postgres::Error> {
+    let rows = match message {
         Message::Plain(sql) => client.batch_execute(&sql).await.map(|()| 0)?,
         Message::Prepared(statement, cells) => {
             client.execute_raw(statement, cells.into_iter().map(Text)).await?
@@ -272,7 +300,7 @@ async fn run(
             client.execute_typed(sql, &parameters).await?
         }
     };
-    Ok((step, count))
+    Ok(Answer { step, rows, bytes })
 }
 
 type Encoded = Result<IsNull, Box<dyn std::error::Error + Sync + Send>>;

@@ -1,6 +1,7 @@
 //! A subscription's rows in the schema `wakeline`.
 
-use futures_util::future::try_join_all;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use tokio_postgres::Statement;
 use tokio_postgres::error::SqlState;
 use wakeline_core::contract::{Commit, Durability, StoredProgress};
@@ -106,30 +107,31 @@ impl Claim {
 
     /// The server turns the `COMMIT` of a failed transaction into a rollback.
     pub fn commit(&self, session: &Session, begun: bool, commit: Commit<'_>) -> Result<()> {
-        let Self { subscription, .. } = self;
-        let client = &session.client;
-        if !begun {
-            session.execute("BEGIN")?;
-        }
-        if !commit.tables.is_empty() {
-            session.run(try_join_all(commit.tables.iter().map(|(table, document)| async move {
+        let (Self { subscription, .. }, client) = (self, &session.client);
+        let end = match commit.durability {
+            Durability::Accepted => "COMMIT",
+            Durability::Durable => "SET LOCAL synchronous_commit = on; COMMIT",
+        };
+        let plain = |sql| async move { client.batch_execute(sql).await.map(|()| 0) }.boxed_local();
+        let store = commit.tables.iter().map(|(table, document)| {
+            async move {
                 match document {
                     Some(document) => {
                         client.execute(&self.store_table, &[subscription, table, document]).await
                     }
                     None => client.execute(&self.forget_table, &[subscription, table]).await,
                 }
-            })))?;
-        }
-        let end = match commit.durability {
-            Durability::Accepted => "COMMIT",
-            Durability::Durable => "SET LOCAL synchronous_commit = on; COMMIT",
-        };
+            }
+            .boxed_local()
+        });
         let advance: Parameters<'_> = &[subscription, &commit.revision, &commit.checkpoint];
+        let all = (!begun).then(|| plain("BEGIN")).into_iter().chain(store);
+        let all = all.chain([client.execute(&self.advance, advance).boxed_local(), plain(end)]);
         let advanced = session.run(async {
-            match tokio::join!(biased; client.execute(&self.advance, advance), client.batch_execute(end)) {
-                (Err(error), _) if error.code() == Some(&SqlState::DIVISION_BY_ZERO) => Ok(false),
-                (advanced, ended) => advanced.and(ended).map(|()| true),
+            // They are sent in the order in which they are first polled, which is this one.
+            match join_all(all).await.into_iter().find_map(Result::err) {
+                Some(error) if error.code() == Some(&SqlState::DIVISION_BY_ZERO) => Ok(false),
+                failure => failure.map_or(Ok(true), Err),
             }
         })?;
         if advanced { Ok(()) } else { Err(overtaken()) }

@@ -263,12 +263,14 @@ impl Target for SqliteTarget {
         Widening { alter: Vec::new(), pad: pad_lsns(&Sql, table, columns, padded) }
     }
 
-    fn bind(&mut self, destination: Destination<'_>) -> Result<Binding> {
-        let writer = self.inspect_tables(std::slice::from_ref(destination.table), |catalog| {
-            Ok(Writer::new(catalog.require(destination.table)?, destination.layout)?)
+    fn bind_all(&mut self, destinations: &[Destination<'_>]) -> Result<Vec<Binding>> {
+        let names: Vec<_> = destinations.iter().map(|destination| destination.table.clone()).collect();
+        let writers: Vec<_> = self.inspect_tables(&names, |catalog| {
+            destinations.iter().map(|it| Ok(Writer::new(catalog.require(it.table)?, it.layout)?)).collect()
         })?;
-        self.writers.push(writer);
-        Ok(Binding { handle: self.writers.len() - 1, ..Binding::default() })
+        let first = self.writers.len();
+        self.writers.extend(writers);
+        Ok((first..self.writers.len()).map(|handle| Binding { handle, ..Binding::default() }).collect())
     }
 
     fn discard_rows(&mut self, table: &TableName) -> Result<()> {

@@ -20,7 +20,7 @@ use super::Subscription;
 use super::cascade::Cascades;
 use super::compare::Presence;
 use super::ledger::Ledger;
-use super::plan::{Action, Route};
+use super::plan::{Action, Route, bind};
 use super::session::Session;
 use super::write::{is_refusal, locate, parents_first};
 use crate::capture::Link;
@@ -30,6 +30,8 @@ pub use tied::Entangled;
 
 /// They mostly wait for the servers, so their number does not follow this machine's cores.
 const LOADERS: usize = 4;
+/// The tables that a loader binds in one go.
+const BOUND_AHEAD: usize = 100;
 /// How much of a table without ranges one transaction loads.
 pub const PIECE_BYTES: usize = 16 << 20;
 
@@ -69,11 +71,7 @@ pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut b
         abandoned: false.into(),
         given_up: session.given_up.clone(),
     };
-    let bindings = copier
-        .routes
-        .iter()
-        .map(|route| session.target.bind(route.destination()))
-        .collect::<Result<Vec<_>>>()?;
+    let bindings = bind(&mut *session.target, &copier.routes)?;
     take_up::await_merges(session)?;
     let mut together = copier.tied_tables(&bindings);
     let families = copier.first_copies(&bindings, &mut together);
@@ -289,8 +287,7 @@ impl Copier<'_> {
             for _ in 0..loaders {
                 let (done, next) = (done.clone(), &next);
                 threads.spawn(move || {
-                    let claimed =
-                        std::iter::from_fn(|| ranges.get(next.fetch_add(1, Ordering::Relaxed)).copied());
+                    let claimed = std::iter::from_fn(|| ranges.get(next.fetch_add(1, Ordering::Relaxed)..));
                     let report = |outcome| drop(done.send(outcome));
                     self.load_ranges(claimed, |at| report(Ok(at))).unwrap_or_else(|error| report(Err(error)));
                 });
@@ -306,25 +303,24 @@ impl Copier<'_> {
         })
     }
 
-    fn load_ranges(
+    /// Loads the first range of each list that it claims. The rest are those that nobody had claimed by then.
+    fn load_ranges<'r>(
         &self,
-        ranges: impl Iterator<Item = (usize, Range)>,
+        claimed: impl Iterator<Item = &'r [(usize, Range)]>,
         loaded: impl Fn(usize),
     ) -> Result<()> {
         let mut target = self.subscription.open_target()?;
         target.set_origin(self.link.capture())?;
-        let mut bound: Option<(usize, Binding)> = None;
-        for (at, range) in ranges {
-            if bound.as_ref().is_none_or(|(table, _)| *table != at) {
-                bound = Some((at, target.bind(self.routes[at].destination())?));
+        let mut bound = HashMap::new();
+        for ranges in claimed {
+            let Some(&(at, range)) = ranges.first() else { break };
+            if !bound.contains_key(&at) {
+                let tables: Vec<usize> =
+                    ranges.chunk_by(|a, b| a.0 == b.0).take(BOUND_AHEAD).map(|it| it[0].0).collect();
+                let bindings = bind(&mut *target, tables.iter().map(|&at| &self.routes[at]))?;
+                bound = tables.into_iter().zip(bindings).collect();
             }
-            self.load(
-                &mut *target,
-                at,
-                &bound.as_ref().expect("it was just bound").1,
-                range,
-                Manner::Resumable,
-            )?;
+            self.load(&mut *target, at, &bound[&at], range, Manner::Resumable)?;
             target.commit_rows()?;
             loaded(at);
         }

@@ -14,7 +14,7 @@ use super::Copier;
 use crate::subscription::apply::Halt;
 use crate::subscription::compare::Comparison;
 use crate::subscription::merge::{Lane, Merger};
-use crate::subscription::plan::Action;
+use crate::subscription::plan::{self, Action};
 use crate::subscription::session::Session;
 
 impl Copier<'_> {
@@ -83,8 +83,8 @@ impl Entangled {
     pub fn find(Session { target, routes, .. }: &mut Session<'_>) -> Result<Self> {
         let action = |name: &TableName| routes.iter().find(|it| it.table.name == *name).map(|it| &it.action);
         let mut records = Vec::new();
-        for route in routes.iter().filter(|route| route.action == Action::Follow) {
-            let Binding { parents, children, .. } = target.bind(route.destination())?;
+        let live = routes.iter().filter(|route| route.action == Action::Follow);
+        for (route, Binding { parents, children, .. }) in live.clone().zip(plan::bind(&mut **target, live)?) {
             if parents.iter().any(|it| action(it).is_some_and(|action| *action != Action::Follow))
                 || children.iter().any(|it| matches!(action(it), Some(Action::Replace | Action::Refill)))
             {

@@ -4,7 +4,7 @@
 //! one transaction, which can be set aside like any other changes.
 
 use bumpalo::Bump;
-use wakeline_core::contract::{Binding, Format, Range, Snapshot};
+use wakeline_core::contract::{Format, Range, Snapshot};
 use wakeline_core::{Change, Context, Result, Row, RowBlock};
 
 use super::{Origin, Policy, Quarantine};
@@ -12,7 +12,7 @@ use crate::model::OnError;
 use crate::status::TableState;
 use crate::subscription::apply::Halt;
 use crate::subscription::copy::{self, go_live};
-use crate::subscription::plan::{Action, Route};
+use crate::subscription::plan::{self, Action, Route};
 use crate::subscription::session::Session;
 use crate::subscription::write::{Writer, is_refusal, parents_first};
 
@@ -62,8 +62,7 @@ fn to_sift(session: &mut Session<'_>) -> Result<Vec<usize>> {
         return Ok(Vec::new());
     }
     let Session { target, routes, .. } = session;
-    let bindings =
-        routes.iter().map(|route| target.bind(route.destination())).collect::<Result<Vec<Binding>>>()?;
+    let bindings = plan::bind(&mut **target, &*routes)?;
     let tables: Vec<_> = session.routes.iter().map(|route| &route.table.name).zip(&bindings).collect();
     let mut chosen: Vec<usize> = Vec::new();
     for at in parents_first(&tables).into_iter().rev() {

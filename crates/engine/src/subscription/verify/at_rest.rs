@@ -12,7 +12,7 @@ use crate::subscription::Subscription;
 use crate::subscription::compare::{Comparison, Subject};
 use crate::subscription::mapping::Mapping;
 use crate::subscription::merge::{Lane, Mend, Merger, stuck};
-use crate::subscription::plan::{Action, Route};
+use crate::subscription::plan::{self, Action, Route};
 use crate::subscription::write::parents_first;
 
 /// A table's report, and its route unless the report says why it has none.
@@ -74,8 +74,7 @@ impl Subscription<'_> {
     ) -> Result<()> {
         let (mut reports, routes): (Vec<_>, Vec<Route>) =
             listed.iter_mut().filter_map(|(report, route)| Some((report, route.take()?))).unzip();
-        let bindings =
-            routes.iter().map(|route| target.bind(route.destination())).collect::<Result<Vec<_>>>()?;
+        let bindings = plan::bind(target, &routes)?;
         let tables: Vec<_> = routes.iter().map(|route| &route.table.name).zip(&bindings).collect();
         let (snapshots, identity) = (self.view_both()?, target.identity().clone());
         let views = self.views(snapshots.each_ref().map(|it| &**it), cancel);

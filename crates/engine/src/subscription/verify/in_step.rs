@@ -18,7 +18,7 @@ use crate::subscription::apply::{Applier, Halt};
 use crate::subscription::compare::{Comparison, Subject};
 use crate::subscription::desk::Turn;
 use crate::subscription::evolve;
-use crate::subscription::plan::Route;
+use crate::subscription::plan::{self, Route};
 use crate::subscription::resync::get_past;
 use crate::subscription::session::Session;
 
@@ -146,10 +146,11 @@ fn align<T>(
     // A subscription that has just been copied may be ahead of a capture that is yet to meet a gap.
     link.await_offset(offset, &|| Ok(()))?;
     let mut aligned = Vec::new();
-    for route in session.routes.iter().filter(is_chosen) {
+    let chosen = session.routes.iter().filter(is_chosen);
+    let bindings = subscription.on_target(plan::bind(&mut *session.target, chosen.clone()))?;
+    for (route, binding) in chosen.zip(bindings) {
         let blank = subscription.blank_comparison(&route.table.name, session.target.identity());
         let quarantined = session.ledger.table(&route.record).map_or(0, |record| record.quarantined);
-        let binding = subscription.on_target(session.target.bind(route.destination()))?;
         aligned.push((
             route.clone(),
             binding,

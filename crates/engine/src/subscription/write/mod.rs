@@ -24,7 +24,7 @@ use bumpalo::Bump;
 use wakeline_core::contract::{Binding, Operation, Step, Target};
 use wakeline_core::{Change, Error, ErrorKind, Result, TableName};
 
-use super::plan::{Action, Route};
+use super::plan::{Action, Route, bind};
 use super::quarantine::{Origin, Quarantine};
 pub use careful::locate;
 use script::{Script, Tactic};
@@ -152,9 +152,11 @@ pub fn parents_first(tables: &[(&TableName, &Binding)]) -> Vec<usize> {
 impl Writer {
     pub fn new(target: &mut dyn Target, routes: &[Route]) -> Result<Self> {
         let mut lanes = Vec::new();
+        let mut bindings =
+            bind(target, routes.iter().filter(|route| route.action == Action::Follow))?.into_iter();
         for route in routes {
             lanes.push(if route.action == Action::Follow {
-                Lane::new(target.bind(route.destination())?, route)
+                Lane::new(bindings.next().expect("each live route has one"), route)
             } else {
                 Lane { binding: Binding { handle: usize::MAX, ..Binding::default() }, ..Lane::default() }
             });

@@ -153,7 +153,7 @@ pub fn check(target: &PostgresTarget, shadows: &[Shadow]) -> Result<Vec<Finding>
         let mut own = shadow::check(&Sql, shadow, shadows, &state.found);
         if own.is_empty() && state.found.table.is_some() {
             server.check_table_rights(
-                &shadow.name,
+                &[&shadow.name],
                 &["SELECT", "INSERT", "UPDATE", "DELETE"],
                 &mut findings,
             )?;
@@ -180,7 +180,11 @@ fn check_effects(target: &PostgresTarget, table: &Table) -> Result<Option<Findin
     if target.as_replica {
         return Ok(None);
     }
-    let effects = target.oid(&table.name)?.map(|oid| Effects::of(target, oid)).transpose()?;
+    let effects = target
+        .oid(&table.name)?
+        .map(|oid| Effects::of(target, &[oid]))
+        .transpose()?
+        .and_then(|mut all| all.pop());
     let has_effects = effects
         .map_or(!table.foreign_keys.is_empty(), |Effects { triggers, parents, children }| {
             triggers.len() + parents.len() + children.len() > 0
