@@ -88,7 +88,9 @@ words!(
 words!(
     /// What a number that is all spaces, low values or high values stands for.
     #[derive(Default)] Blanks, "blanks", {
+    /// NULL where that loses and invents nothing: spaces and low values, outside the key.
     #[default]
+    Unset: ["unset"],
     Null: ["null"],
     Zero: ["zero"],
     Refused: ["error"],

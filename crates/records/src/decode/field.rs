@@ -9,6 +9,22 @@ use crate::copybook::{Category, Item, MOST_DIGITS, Sign, Usage};
 use crate::fault::setup;
 use crate::spec::{Blanks, Encoding, Machine};
 
+const BLANK_KEY: Flaw = "is no number, and a key cannot be NULL";
+const HIGH_VALUES: Flaw = "is high values, which may mean more than that there is no number";
+
+/// The way past a flaw that the model can accept.
+pub fn fix_for(flaw: &str) -> Option<&'static str> {
+    match flaw {
+        BLANK_KEY => Some(
+            "leave such records out with `unless`; or set blanks = \"null\", which reads such a key as 0, or as nines for high values",
+        ),
+        HIGH_VALUES => Some(
+            "keep the field's bytes by naming it in `binary`; or set blanks = \"null\", which reads them as NULL",
+        ),
+        _ => None,
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Form {
     Text,
@@ -169,7 +185,7 @@ impl Field {
         };
         match outcome {
             Ok(()) => Ok(Held::Value),
-            Err(flaw) => self.blank_number(bytes, *precision, encoding, out).ok_or(flaw),
+            Err(flaw) => self.blank_number(bytes, *precision, encoding, out).unwrap_or(Err(flaw)),
         }
     }
 
@@ -181,22 +197,24 @@ impl Field {
         precision: Precision,
         encoding: &Encoding,
         out: &mut Vec<u8>,
-    ) -> Option<Held> {
+    ) -> Option<Result<Held, Flaw>> {
         let space = encoding.codepage.space();
         let fill = [space, 0, 0xff].into_iter().find(|fill| bytes.iter().all(|byte| byte == fill))?;
         match encoding.blanks {
             _ if self.blank_when_zero && fill == space => {
                 precision.write(&[], false, out);
-                return Some(Held::Value);
+                return Some(Ok(Held::Value));
             }
             Blanks::Refused => return None,
+            Blanks::Unset if self.is_key => return Some(Err(BLANK_KEY)),
+            Blanks::Unset if fill == 0xff => return Some(Err(HIGH_VALUES)),
             _ if self.is_key && fill == 0xff => {
                 precision.write(&[b'9'; MOST_DIGITS][..precision.digits], false, out)
             }
-            Blanks::Null if !self.is_key => Cell::Null.append_to(out),
+            Blanks::Unset | Blanks::Null if !self.is_key => Cell::Null.append_to(out),
             _ => precision.write(&[], false, out),
         }
-        Some(Held::Blanks)
+        Some(Ok(Held::Blanks))
     }
 
     /// Low values, as not every database can store a NUL. High values are characters like any other.

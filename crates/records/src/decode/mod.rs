@@ -175,7 +175,7 @@ fn misplaced((field, at): (&Field, usize), record: &[u8], implied: usize) -> Box
 #[cold]
 fn bad(field: &Field, at: usize, flaw: &str) -> Box<BadField> {
     let Field { name, native, size, .. } = field.clone();
-    BadField { name, native, bytes: at..at + size, flaw: flaw.into(), fix: None }.into()
+    BadField { name, native, bytes: at..at + size, flaw: flaw.into(), fix: field::fix_for(flaw) }.into()
 }
 
 #[inline(always)]

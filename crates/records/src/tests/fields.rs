@@ -119,15 +119,18 @@ fn values_at_the_edges() {
 }
 
 #[test]
-fn blanks_are_null_but_in_keys_and_binary_fields() {
+fn blanks_are_null_unless_that_would_lose_or_invent_a_value() {
     let blanks = |blanks| Spec { encoding: Encoding { blanks, ..Encoding::default() }, ..Spec::default() };
     let (all, key) = ("4040 0000 FFFF", Spec { key: names("F"), ..Spec::default() });
     for clauses in ["PIC S99", "PIC S999 COMP-3", "PIC Z9", "PIC S9 LEADING SEPARATE"] {
-        assert_eq!(one(clauses, all, &Spec::default()), "NULL\nNULL\nNULL", "{clauses}");
+        assert_eq!(one(clauses, "4040 0000", &Spec::default()), "NULL\nNULL", "{clauses}");
+        assert_has(one(clauses, all, &Spec::default()), &["record 3", "high values", "blanks = "]);
+        assert_has(one(clauses, all, &key), &["record 1", "a key cannot be NULL", "unless"]);
+        assert_eq!(one(clauses, all, &blanks(Blanks::Null)), "NULL\nNULL\nNULL");
         assert_eq!(one(clauses, all, &blanks(Blanks::Zero)), "0\n0\n0");
         assert_has(one(clauses, all, &blanks(Blanks::Refused)), &["record 1", "X'4040'"]);
     }
-    assert_eq!(one("PIC S999 COMP-3", all, &key), "0\n0\n999");
+    assert_eq!(one("PIC S999 COMP-3", all, &Spec { key: names("F"), ..blanks(Blanks::Null) }), "0\n0\n999");
     assert_eq!(one("PIC S9(4) COMP", all, &Spec::default()), "16448\n0\n-1");
     assert_eq!(one("PIC XX", all, &Spec::default()), "\nNULL\n\u{9f}\u{9f}");
     assert_eq!(one("PIC N", "0020 0000 FFFF", &Spec::default()), "\nNULL\n\u{ffff}");

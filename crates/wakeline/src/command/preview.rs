@@ -37,8 +37,8 @@ pub struct Arguments {
     /// Edited pictures have a comma for their point
     #[arg(long)]
     decimal_comma: bool,
-    /// What a number of spaces, low values or high values is: null, zero or error
-    #[arg(long, default_value = "null")]
+    /// What a number of spaces, low values or high values is: unset, null, zero or error
+    #[arg(long, default_value = "unset")]
     blanks: String,
     /// Whether fields move up behind an OCCURS DEPENDING ON that is not full [default: if the length shows it]
     #[arg(long, value_name = "BOOL")]
