@@ -141,8 +141,13 @@ impl Registered {
     pub fn before_image(&self, name: &str) -> Option<&Column> {
         let (prefix, changes) = (&self.entry.form.before_prefix, self.changes.as_ref()?);
         let image = column(changes, &format!("{prefix}{name}")).filter(|_| !prefix.is_empty())?;
-        // A source table can have a column of that name itself. In a CCD table nothing tells.
+        // A source table can have a column of that name itself. In a CCD table only its values tell.
         (changes.name == self.table.name || column(&self.table, &image.name).is_none()).then_some(image)
+    }
+
+    /// Wakeline gives no column of its own CCD tables the name of a before image.
+    fn is_anothers_ccd_table(&self) -> bool {
+        self.entry.form.changes == self.spelled && self.entry.form.key.is_none()
     }
 
     /// Whether each `U` row has the key that its row had. Wakeline writes the change of a key as a
@@ -190,7 +195,12 @@ impl Registered {
             Ok((self.value(name).and_then(place).ok_or_else(gone)?, self.before_image(name).and_then(place)))
         };
         let form = &self.entry.form;
+        let presumed = |name: &str| {
+            let image = self.before_image(name).filter(|_| self.is_anothers_ccd_table())?;
+            Some((image.name.clone(), place(image)?, place(self.value(name)?)?))
+        };
         Ok(Images {
+            presumed: layout.names().filter_map(presumed).collect(),
             columns: layout.names().map(places).collect::<Result<_>>()?,
             key: layout.key.clone(),
             pairs: form.splits_updates != Some(false),

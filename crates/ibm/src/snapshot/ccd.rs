@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
 use wakeline_core::ibm::Lsn;
 use wakeline_core::{Error, ErrorKind, Layout, Position, Result, RowBlock, TableName};
-use wakeline_sql::change_table::{Scratch, StampedTable};
+use wakeline_sql::change_table::{Images, Scratch, StampedTable};
 
 use super::latest::Latest;
+use super::replay::Replay;
 use super::{Blocks, allow_refresh};
 use crate::control::Control;
 use crate::register::Register;
@@ -22,6 +23,13 @@ struct CcdSnapshot {
     tables: HashMap<TableName, (Registered, Result<StampedTable>)>,
     /// Without it, each table is read up to its own synchpoint.
     end: Option<Lsn>,
+}
+
+/// How a table's rows add up.
+enum History {
+    Condensed,
+    Latest(Latest),
+    Replayed(Replay),
 }
 
 pub fn view(control: &mut Control, tables: Vec<Registered>) -> Result<Box<dyn Snapshot>> {
@@ -84,7 +92,11 @@ impl Snapshot for CcdSnapshot {
         let stamped = stamped.as_ref().map_err(Clone::clone)?;
         let synchpoint = registered.entry.synchpoint.ok_or_else(being_loaded)?;
         let (images, end) = (registered.images(stamped, layout)?, self.end.unwrap_or(synchpoint.lsn));
-        let mut history = (!images.condensed).then(|| Latest::new(&layout.key)).transpose()?;
+        let mut history = match images {
+            Images { condensed: true, .. } => History::Condensed,
+            Images { keys_may_overlap: true, .. } => History::Replayed(Replay::new(&layout.key)?),
+            _ => History::Latest(Latest::new(&layout.key)?),
+        };
         let (mut blocks, mut scratch) = (Blocks::new(take), Scratch::default());
         let stored = Layout { columns: stamped.columns.clone(), key: Vec::new() };
         self.view.read(table, &stored, range, Format::Cells, &mut |block| {
@@ -96,13 +108,18 @@ impl Snapshot for CcdSnapshot {
                 let change =
                     images.change(stamp.entry, values, &mut scratch).map_err(|it| it.in_table(table))?;
                 match &mut history {
-                    Some(history) => history.add(stamp, change)?,
-                    None => change.after().map_or(Ok(()), |row| blocks.push(row))?,
+                    History::Latest(latest) => latest.add(stamp, change)?,
+                    History::Replayed(replay) => replay.add(stamp, change)?,
+                    History::Condensed => change.after().map_or(Ok(()), |row| blocks.push(row))?,
                 }
             }
             Ok(())
         })?;
-        history.map_or(Ok(()), |history| history.drain(&mut blocks))?;
+        match history {
+            History::Condensed => {}
+            History::Latest(latest) => latest.drain(&mut blocks)?,
+            History::Replayed(replay) => replay.drain(&mut blocks)?,
+        }
         blocks.flush()
     }
 }

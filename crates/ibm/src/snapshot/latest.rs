@@ -8,7 +8,6 @@ use super::Blocks;
 
 /// The last change of each key. Without a key, each distinct row and how often it stands.
 pub struct Latest {
-    /// What outgrows its cache goes to a temporary file without a name.
     store: Connection,
     key: Vec<usize>,
     scratch: Vec<u8>,
@@ -19,17 +18,23 @@ const KEEP_LATER: &str = "INSERT INTO latest VALUES (?1, ?2, ?3, ?4) ON CONFLICT
 const COUNT: &str =
     "INSERT INTO latest VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET times = times + excluded.times";
 
-fn fault(error: rusqlite::Error) -> Error {
+pub(super) fn fault(error: rusqlite::Error) -> Error {
     Error::new(ErrorKind::Setup, format_args!("cannot keep rows in a temporary file: {error}"))
         .with_fix("make room in the temporary folder, or name another with TMPDIR")
 }
 
+/// What outgrows its cache goes to a temporary file without a name.
+pub(super) fn temporary_store(schema: &str) -> Result<Connection> {
+    let store = Connection::open("").map_err(fault)?;
+    let setup = format!("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; BEGIN; {schema}");
+    store.execute_batch(&setup).map(|()| store).map_err(fault)
+}
+
 impl Latest {
     pub fn new(key: &[usize]) -> Result<Self> {
-        let store = Connection::open("").map_err(fault)?;
-        let setup = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; BEGIN;
-            CREATE TABLE latest (key BLOB PRIMARY KEY, rank BLOB, cells BLOB, times INTEGER) WITHOUT ROWID";
-        store.execute_batch(setup).map_err(fault)?;
+        let store = temporary_store(
+            "CREATE TABLE latest (key BLOB PRIMARY KEY, rank BLOB, cells BLOB, times INTEGER) WITHOUT ROWID",
+        )?;
         Ok(Self { store, key: key.into(), scratch: Vec::new() })
     }
 

@@ -3,6 +3,7 @@
 pub mod ccd;
 pub mod cd;
 mod latest;
+mod replay;
 
 use wakeline_core::ibm::REGISTER;
 use wakeline_core::{Error, ErrorKind, Result, Row, RowBlock};

@@ -168,6 +168,8 @@ pub struct Images {
     pub keeps_keys: bool,
     /// See [`Moves`](super::Moves).
     pub keys_may_overlap: bool,
+    /// Before images that only their names make so: the name, its place, and that of its value.
+    pub presumed: Vec<(String, usize, usize)>,
 }
 
 #[cold]
@@ -175,6 +177,14 @@ fn without_old_key() -> Error {
     Error::new(ErrorKind::Setup, "an update does not say which key its row had").with_fix(
         "have Capture take up the table's registration (`asnccmd reinit`); to get past the updates that are \
          stored, name the table in the server's fixed_keys for one run, then `wakeline resync` it",
+    )
+}
+
+#[cold]
+fn no_before_image(column: &str) -> Error {
+    let cause = "it is named like a before image, but an insert gives it a value of its own";
+    Error::new(ErrorKind::Setup, cause).in_column(column).with_fix(
+        "rename the column; or change the table's BEFORE_IMG_PREFIX in IBMSNAP_REGISTER, to NULL if it has no before images",
     )
 }
 
@@ -209,7 +219,13 @@ impl Images {
         let new = Row(new);
         match entry {
             Entry::Delete => return Ok(Change::Delete { old: new }),
-            Entry::Insert => return Ok(Change::Insert { new }),
+            Entry::Insert => {
+                let is_own = |&&(_, before, after): &&(String, usize, usize)| {
+                    Row(cell(before)).cell(0) != Cell::Null && cell(before) != cell(after)
+                };
+                let own = self.presumed.iter().find(is_own);
+                return own.map_or(Ok(Change::Insert { new }), |(name, ..)| Err(no_before_image(name)));
+            }
             _ => {}
         }
         old.clear();

@@ -330,3 +330,53 @@ fn another_programs_ccd_table_is_read_by_the_registrations_key() {
     once(&host.wakeline).succeeds();
     assert_eq!(table(&host.copy, "SELECT id, extra FROM log ORDER BY id"), ["4|7", "5|8"]);
 }
+
+/// Another program's CCD table `log`, in which each row is a commit, an operation and its values.
+fn foreign_history(columns: &str, rows: &[(u64, &str)]) -> Host {
+    let host = Host::new(Engine::Sqlite, "0801");
+    host.source.sql(&format!("CREATE TABLE log ({LSNS}, {columns}, IBMSNAP_LOGMARKER text)"));
+    register(&host.source, "'', 'LOG', 'N', 9, 'N', 'Y', NULL, NULL, 'X', NULL, NULL, NULL");
+    for (intent, (commit, values)) in rows.iter().enumerate().rev() {
+        let [commit, intent] = [*commit, intent as u64 + 1].map(|number| lsn(number, host.level));
+        host.source
+            .sql(&format!("INSERT INTO log VALUES ({commit}, {intent}, {values}, '2024-01-01 00:00:00')"));
+    }
+    host.set("SYNCHPOINT", 99, "SOURCE_TABLE = 'LOG'");
+    host.wakeline.model(
+        &[("copy", &host.copy.url), ("db2", &host.source.url)],
+        &format!("capture = 'ccd'\nfixed_keys = ['log']\n{COPY}[[registration]]\nserver = 'db2'\ntable = 'log'\nkey = ['id']"),
+    );
+    host
+}
+
+#[test]
+fn a_copy_of_another_programs_ccd_table_has_the_rows_whose_keys_were_shifted() {
+    let rows = [
+        (1, "'I', 1, 'one', NULL"),
+        (1, "'I', 2, 'two', NULL"),
+        (1, "'I', 11, 'eleven', NULL"),
+        (1, "'I', 12, 'twelve', NULL"),
+        (1, "'I', 21, 'twice', NULL"),
+        (2, "'U', 2, 'one', 1"),
+        (2, "'U', 3, 'two', 2"),
+        (3, "'D', 11, 'eleven', NULL"),
+        (3, "'I', 12, 'eleven', NULL"),
+        (3, "'D', 12, 'twelve', NULL"),
+        (3, "'I', 13, 'twelve', NULL"),
+        (4, "'U', 22, 'twice', 21"),
+        (4, "'U', 23, 'twice', 22"),
+        (5, "'D', 13, NULL, NULL"),
+    ];
+    let host = foreign_history("id integer, word text, xid integer", &rows);
+    once(&host.wakeline).succeeds();
+    assert_eq!(host.copied("log"), ["2|one", "3|two", "12|eleven", "23|twice"]);
+}
+
+#[test]
+fn a_column_of_another_programs_ccd_table_is_not_lost_for_its_name() {
+    let host = foreign_history("id integer, word text, xword text", &[(1, "'I', 1, 'one', 'puzzle'")]);
+    once(&host.wakeline).exits(1).complains(&["xword", "before image", "BEFORE_IMG_PREFIX"]);
+    host.source.sql("UPDATE IBMSNAP_REGISTER SET BEFORE_IMG_PREFIX = NULL");
+    once(&host.wakeline).succeeds();
+    assert_eq!(table(&host.copy, "SELECT * FROM log"), ["1|one|puzzle"]);
+}
