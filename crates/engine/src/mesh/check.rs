@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wakeline_core::contract::{Captured, Destination, Traits};
 use wakeline_core::loss::possible_losses;
-use wakeline_core::{Finding, Result, Table, Type};
+use wakeline_core::{Finding, Index, Result, Table, Type};
 
 use super::Mesh;
 use super::legs::mapping;
@@ -252,11 +252,30 @@ fn check_table(member: &Member, traits: Traits) -> Vec<Finding> {
             "make it a unique constraint that is not deferrable, or drop it",
         ));
     }
+    let opaque = table.indexes.iter().filter(|index| hides_holder(member.captured(), index));
+    findings.extend(opaque.filter(|_| !member.map.accept_unique_losses).map(|index| {
+        Finding::error(
+            format!(
+                "a collision in index {} could cost both rows, as it does not tell which row is in the way",
+                index.name
+            ),
+            "make it a unique constraint on whole, plain columns that are replicated; or accept that, with \
+             accept_unique_losses = true in the table's map",
+        )
+    }));
     if !traits.logs_cascades {
         findings.extend(cascades::findings(&[&member.surveyed], false));
     }
     findings.extend(member.counters.iter().filter_map(|name| check_counter(member.captured(), name)));
     findings
+}
+
+/// Whether one row can keep another out that no search by its columns would lead to.
+fn hides_holder(Captured { layout, .. }: &Captured, index: &Index) -> bool {
+    let Some(columns) = index.columns().filter(|_| !index.prefixed) else { return index.exclusive };
+    let is_written = |name: &&str| layout.columns.iter().any(|it| it.name == *name && it.generated.is_none());
+    let covers_key = layout.key_names().all(|name| columns.contains(&name));
+    index.exclusive && !covers_key && (index.partial || !columns.iter().all(is_written))
 }
 
 fn check_counter(Captured { table, layout, .. }: &Captured, name: &str) -> Option<Finding> {

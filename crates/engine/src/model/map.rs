@@ -60,6 +60,9 @@ pub struct MapSpec {
     /// With `two_way`: vouches that the table's own triggers do nothing for Wakeline's writes.
     #[serde(default)]
     pub guarded_triggers: bool,
+    /// With `two_way`: accepts that a collision in a partial, prefix or expression index may cost both rows.
+    #[serde(default)]
+    pub accept_unique_losses: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -108,6 +108,7 @@ impl SubscriptionSpec {
             ("counters", in_map(|map| !map.counters.is_empty())),
             ("shadow", in_map(|map| map.shadow.is_some())),
             ("guarded_triggers", in_map(|map| map.guarded_triggers)),
+            ("accept_unique_losses", in_map(|map| map.accept_unique_losses)),
         ];
         keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key)
     }

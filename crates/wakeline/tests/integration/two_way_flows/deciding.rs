@@ -113,6 +113,8 @@ fn unique_values_that_are_swapped_or_fought_over_end_alike() {
     mesh.sites
         .iter()
         .for_each(|site| site.sql("CREATE UNIQUE INDEX ON stock (lower(note)) WHERE note <> 'first'"));
+    mesh.once().exits(1).complains(&["stock_lower_idx", "both rows", "accept_unique_losses"]);
+    mesh.model("[[subscription.east_west.map]]\nfrom = 'stock'\naccept_unique_losses = true");
     mesh.sites[0].sql("UPDATE stock SET name = 'n' || id WHERE id <= 3");
     mesh.ends_with(names, "1 n1, 2 n2, 3 n3");
     mesh.sites[1].sql(
