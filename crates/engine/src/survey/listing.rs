@@ -10,6 +10,19 @@ use super::Wished;
 use crate::model::{RegistrationSpec, suggestion};
 use crate::subscriber::Wish;
 
+/// Marks a table in which a subscription has kept rows that their source has lost.
+const KEPT: &str = "_wakeline_kept";
+
+/// The names for such tables, short enough for any database.
+pub fn kept_names(table: &str) -> impl Iterator<Item = String> {
+    let first = format!("{}{KEPT}", &table[..table.floor_char_boundary(45)]);
+    [first.clone()].into_iter().chain((2..).map(move |number| format!("{first}{number}")))
+}
+
+fn is_kept(table: &TableName) -> bool {
+    table.name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with(KEPT)
+}
+
 /// The candidate that is `name`, or else the only one that differs from it in case alone.
 pub fn find_name<'a>(name: &str, candidates: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
     candidates.clone().find(|&candidate| candidate == name).or_else(|| {
@@ -67,15 +80,14 @@ impl Listing {
     pub(super) fn matching(&self, pattern: &str) -> impl Iterator<Item = &TableName> {
         let matcher = WildMatch::new(pattern);
         let anywhere = pattern == "*" && !self.traits.schemas_are_databases || pattern.contains('.');
-        self.tables.iter().filter(|table| table.part_of.is_none()).map(|table| &table.name).filter(
-            move |name| {
-                if anywhere {
-                    matcher.matches(&name.to_string())
-                } else {
-                    name.schema == self.default_schema && matcher.matches(&name.name)
-                }
-            },
-        )
+        let whole = self.tables.iter().filter(|table| table.part_of.is_none() && !is_kept(&table.name));
+        whole.map(|table| &table.name).filter(move |name| {
+            if anywhere {
+                matcher.matches(&name.to_string())
+            } else {
+                name.schema == self.default_schema && matcher.matches(&name.name)
+            }
+        })
     }
 
     /// The tables that `wishes` name, each with the number of its map, and what is wrong with them.

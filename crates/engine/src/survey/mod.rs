@@ -17,7 +17,7 @@ use crate::history::History;
 use crate::model::RegistrationSpec;
 use crate::{Project, cascades};
 use listing::no_such;
-pub use listing::{Listing, find_name};
+pub use listing::{Listing, find_name, kept_names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Survey {

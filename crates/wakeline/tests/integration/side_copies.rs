@@ -49,8 +49,8 @@ fn a_merge_that_broke_off_waits_for_the_last_commit_before_it_and_keeps_rows_asi
     late.sql("COMMIT");
     await_running(&pair, &mut process);
     assert_eq!(pair.target.count("notes"), 1);
-    assert_eq!(pair.target.count("notes_dropped"), 1);
-    assert_eq!(pair.target.count("pg_tables WHERE tablename LIKE 'notes_dropped%'"), 1);
+    assert_eq!(pair.target.count("notes_wakeline_kept"), 1);
+    assert_eq!(pair.target.count("pg_tables WHERE tablename LIKE 'notes_wakeline_kept%'"), 1);
 }
 
 #[test]

@@ -7,11 +7,11 @@
 use wakeline_core::contract::{Destination, Durability, Format, Range, Snapshot, Target};
 use wakeline_core::{Cell, Column, Error, ErrorKind, Layout, Result, Row, RowBlock, Table, TableName};
 
-use super::steps::name_aside;
 use crate::model::Existing;
 use crate::subscription::compare::{Comparison, Difference, Kind, Presence, Scratch, Subject};
 use crate::subscription::plan::{Action, Route};
 use crate::subscription::session::Session;
+use crate::survey::kept_names;
 
 /// Where the lost keys are millions, a few other rows are kept too.
 const KEY_BYTES: usize = 16 << 20;
@@ -125,7 +125,9 @@ fn create_aside(session: &mut Session<'_>, table: &Table, layout: &Layout) -> Re
 /// For a table that keeps rows of `table`.
 pub fn free_name(target: &mut dyn Target, table: &TableName) -> Result<TableName> {
     let taken: Vec<_> = target.list()?.iter().map(|it| it.name.name.to_lowercase()).collect();
-    Ok(TableName::new(&table.schema, name_aside(&table.name, |name| !taken.contains(&name.to_lowercase()))))
+    let mut names = kept_names(&table.name);
+    let free = names.find(|name| !taken.contains(&name.to_lowercase())).expect("numbers never run out");
+    Ok(TableName::new(&table.schema, free))
 }
 
 /// Whether any row has a value in `column` that is not among the `harmless` cells.

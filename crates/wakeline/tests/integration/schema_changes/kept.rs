@@ -17,7 +17,7 @@ fn a_table_that_is_emptied_for_a_new_key_leaves_its_dropped_columns_in_a_copy() 
              ALTER TABLE next RENAME TO t;",
         )
         .complains(&["kept its rows in"]);
-        assert_eq!(lines(&pair.target, "SELECT code, fax FROM t_dropped"), ["10|11", "20|22"]);
+        assert_eq!(lines(&pair.target, "SELECT code, fax FROM t_wakeline_kept"), ["10|11", "20|22"]);
         assert_eq!(pair.target.count("t WHERE fax IS NOT NULL"), 0);
     }
 }
@@ -84,9 +84,14 @@ fn the_rows_of_a_table_that_is_made_again_are_kept_aside() {
         pair.source.sql(&format!(
             "{create}\nINSERT INTO items VALUES (1, 'new', 0), (2, 'item 2', 0), (50, 'new', 0)"
         ));
-        pair.catch_up().complains(&["19 rows", "items_dropped"]);
+        pair.catch_up().complains(&["19 rows", "items_wakeline_kept"]);
         old.retain(|row| !row.starts_with("2|"));
-        assert_eq!(lines(&pair.target, "SELECT id, name, remark FROM items_dropped"), old);
+        assert_eq!(lines(&pair.target, "SELECT id, name, remark FROM items_wakeline_kept"), old);
+        if at == 0 {
+            let onward = sqlite();
+            Wakeline::new(PROGRAM).run(&["replicate", &pair.target.url, &onward.url, "--once"]).succeeds();
+            assert_eq!(onward.tables(), ["\"items\"", "\"other\""]);
+        }
     }
 }
 

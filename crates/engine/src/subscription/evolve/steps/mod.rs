@@ -18,7 +18,6 @@ use crate::status::TableState;
 use crate::subscription::ledger::{Pending, TableRecord};
 use crate::subscription::mapping::Mapped;
 use crate::survey::find_name;
-pub use names::name_aside;
 
 pub struct Steps<'a> {
     pub list: Pending,

@@ -74,8 +74,8 @@ impl Steps<'_> {
     }
 }
 
-/// For a column or table that keeps what the source no longer has.
-pub fn name_aside(name: &str, is_free: impl Fn(&String) -> bool) -> String {
+/// For a column that keeps what the source no longer has.
+fn name_aside(name: &str, is_free: impl Fn(&String) -> bool) -> String {
     let stem = &name[..name.floor_char_boundary(50)];
     let numbered = (2..).map(|number| format!("{stem}_dropped{number}"));
     [format!("{stem}_dropped")].into_iter().chain(numbered).find(is_free).expect("numbers never run out")
