@@ -204,3 +204,15 @@ fn postgres_values_survive_a_round_trip_through_sqlite() {
         assert_equal(&out.source, &end);
     }
 }
+
+#[test]
+fn a_column_that_the_server_would_round_unseen_needs_a_rule() {
+    let table = |kind: &str| format!("CREATE TABLE items (id int PRIMARY KEY, sums {kind});");
+    let [source, target] =
+        ["numeric[]", "numeric(5,1)[]"].map(|it| Engine::POSTGRES.database().with(&table(it)));
+    let pair = pair(source.with("INSERT INTO items VALUES (1, '{1.25}')"), target);
+    pair.once(&[]).exits(1).complains(&["sums", "may round", "rules"]);
+    write_model(&pair, &format!("{REPORTING}map = [{{ from = 'items', rules = {{ sums = 'round' }} }}]"));
+    pair.wakeline.run(&["run", "--once"]).succeeds();
+    assert_eq!(pair.target.text("SELECT sums::text FROM items"), "{1.3}");
+}

@@ -9,7 +9,7 @@ use wakeline_expr::fragment;
 use super::projection::{Origin, Output, Projection};
 use super::rules::{CountedRule, Slot};
 use super::{Computed, Mapping, Treatment};
-use crate::model::Rule;
+use crate::model::{Remedy, Rule};
 use crate::subscription::ccd::Stamping;
 use crate::survey::find_name;
 
@@ -65,6 +65,7 @@ impl Mapping {
             let is_key = matches!(origin, Origin::Cell(at) if source.layout.key.contains(at));
             let Some(other) = mapping.find_column(column, is_key, table, findings) else { continue };
             findings.extend(check_column(column, other, is_key, same_engine));
+            findings.extend(check_reading(column, other, same_engine, projection.rules.get(&column.name)));
             let slot = Slot { column: other, codec: encoder };
             findings.extend(projection.rules.get(&column.name).and_then(|rule| check_rule(rule, slot)));
             mapping.target.columns.push(other.clone());
@@ -229,21 +230,33 @@ fn check_column(source: &Column, target: &Column, is_key: bool, same_engine: boo
             "key column {name} takes strings for equal that the source may tell apart, so rows would overwrite each other"
         );
         Some(Finding::error(problem, "give it a type and collation that compare exactly"))
-    } else if same_engine
-        && target.canonical == Type::Other
-        && !["", &target.native].contains(&&*source.native)
-    {
-        let problem = format!(
-            "column {name} is {} here and {} on the source: the target may round or cut values",
-            target.native, source.native
-        );
-        Some(Finding::warning(problem, "give it the source's type"))
     } else {
         let problem = format!(
             "column {name} may be NULL on the source but not here: such a row will stop the subscription"
         );
         (source.nullable && !target.nullable && !is_key).then(|| Finding::warning(problem, "allow NULL"))
     }
+}
+
+/// Only the server reads the text for a type of its own, and it rounds without a word.
+fn check_reading(
+    source: &Column,
+    target: &Column,
+    same_engine: bool,
+    rule: Option<&Rule>,
+) -> Option<Finding> {
+    let may_round = match source.canonical {
+        Type::Text { .. } | Type::Any => target.native.contains('('),
+        _ => same_engine && !source.native.is_empty(),
+    };
+    let is_accepted = rule.is_some_and(|rule| rule.0.contains(&Remedy::Round));
+    (target.canonical == Type::Other && source.native != target.native && may_round && !is_accepted).then(|| {
+        let Column { name, native, .. } = target;
+        Finding::error(
+            format!("column {name} is {native} here and {} on the source, so the target may round or cut values", source.native),
+            format!("give it the source's type; or accept that in a map, with rules = {{ {name} = \"round\" }}"),
+        )
+    })
 }
 
 fn check_key(layout: &Layout, table: &Table) -> Option<Finding> {
