@@ -176,8 +176,11 @@ impl Store {
             return File::open(folder.join(path)).map_err(unreadable);
         }
         let mut copy = tempfile::tempfile().map_err(unreadable)?;
-        let mut pieces = self.wait(self.objects.get(&self.key(path)))?.into_stream();
-        while let Some(piece) = self.wait(pieces.try_next())? {
+        let key = self.key(path);
+        let length = self.wait(self.objects.head(&key))?.size;
+        // A request has 30 seconds for its whole answer, however long the file is.
+        for start in (0..length).step_by(SMALLEST_PART as usize) {
+            let piece = self.wait(self.objects.get_range(&key, start..length.min(start + SMALLEST_PART)))?;
             copy.write_all(&piece).map_err(unreadable)?;
         }
         copy.rewind().map_err(unreadable)?;
@@ -248,4 +251,21 @@ fn failure(location: &Location, error: &object_store::Error) -> Error {
     };
     Error::new(kind, format_args!("cannot use {location}: {detail}"))
         .with_fix(format_args!("{fix}; then run again, and nothing is lost"))
+}
+
+#[test]
+fn a_file_of_several_parts_comes_back_whole() {
+    let store = Store {
+        location: Location::S3 { bucket: "lake".into(), prefix: String::new() },
+        objects: Box::new(object_store::memory::InMemory::new()),
+        root: Key::default(),
+        runtime: tokio::runtime::Builder::new_current_thread().build().unwrap(),
+    };
+    for length in [0, SMALLEST_PART, 2 * SMALLEST_PART + 1] {
+        let bytes = (0..251).cycle().take(length as usize).collect::<Vec<u8>>();
+        store.upload("file", length, [Ok(bytes.clone())].into_iter()).unwrap();
+        let mut read = Vec::new();
+        io::Read::read_to_end(&mut store.read("file").unwrap(), &mut read).unwrap();
+        assert!(read == bytes, "{length} bytes");
+    }
 }
