@@ -156,6 +156,10 @@ pub trait Database: Send {
     /// One answer for each name: `None` where there is no such table.
     fn describe(&mut self, tables: &[TableName]) -> Result<Vec<Option<Table>>>;
 
+    fn describe_one(&mut self, table: &TableName) -> Result<Option<Table>> {
+        Ok(self.describe(std::slice::from_ref(table))?.pop().flatten())
+    }
+
     /// A consistent view of the database as it is now.
     fn view(&mut self) -> Result<Box<dyn Snapshot>>;
 }

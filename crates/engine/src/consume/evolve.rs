@@ -11,7 +11,6 @@ use wakeline_core::{Column, Error, ErrorKind, Result, Table, Type};
 use super::Consumer;
 use super::store::{Store, TableRecord, id, overtaken};
 use super::topic::{Outlet, Resolved};
-use crate::mesh::own_table::describe;
 use crate::subscription::counterpart;
 
 fn hash(outline: &Table) -> String {
@@ -45,7 +44,7 @@ pub fn evolve(
         return Ok(false);
     }
     consumer.alone(|peer, store| {
-        let look = |peer: &mut dyn Peer| describe(peer, &outlet.name)?.ok_or_else(overtaken);
+        let look = |peer: &mut dyn Peer| peer.describe_one(&outlet.name)?.ok_or_else(overtaken);
         let (mut record, mut table, mut is_altered) = (recall(peer, store)?, look(peer)?, false);
         let designed = peer.design(&outlet.name, &resolved.outline)?.table;
         let is_blank = resolved.form.is_marked && record.is_fresh && peer.is_empty(&outlet.name)?;

@@ -15,7 +15,6 @@ use super::plan::{Beginning, Plan};
 use super::scout::Scout;
 use super::store::{Progress, Store, TableRecord, TopicRecord, overtaken};
 use super::topic::Topic;
-use crate::mesh::own_table::describe;
 use crate::subscriber::refusal;
 
 pub struct Ground<'a> {
@@ -70,7 +69,7 @@ impl Ground<'_> {
                     resolved.outline.indexes.iter().filter(|it| it.exclusive).map(|it| it.reads.clone());
                 record = TableRecord { created: true, uniques: uniques.collect(), ..TableRecord::default() };
             }
-            record.incarnation = describe(self.peer, &outlet.name)?.ok_or_else(overtaken)?.incarnation;
+            record.incarnation = self.peer.describe_one(&outlet.name)?.ok_or_else(overtaken)?.incarnation;
             record.map.clone_from(&resolved.projection.marks);
             note_outline(&mut record, &resolved.outline);
             tables.push((name, record));
@@ -171,7 +170,7 @@ impl Ground<'_> {
         for outlet in &self.topic.outlets {
             let gone =
                 || Error::new(ErrorKind::Transient, "the table has been dropped").in_table(&outlet.name);
-            let mut columns = describe(self.peer, &outlet.name)?.ok_or_else(gone)?.columns;
+            let mut columns = self.peer.describe_one(&outlet.name)?.ok_or_else(gone)?.columns;
             columns.retain(|column| column.generated.is_none());
             let layout = Layout { columns, key: Vec::new() };
             let handle = self.peer.bind(Destination { table: &outlet.name, layout: &layout })?.handle;

@@ -14,7 +14,6 @@ use super::settle::settle;
 use super::store::overtaken;
 use super::topic::{Outlet, Resolved, hindrance};
 use super::waiting::Waiting;
-use crate::mesh::own_table::describe;
 use crate::subscriber::refusal;
 use crate::subscription::{Action, Item, Mapping, Projection, Route, Writer, counterpart};
 use crate::survey::Surveyed;
@@ -59,7 +58,7 @@ impl Lane {
         resolved: Resolved,
         peer: &mut dyn Peer,
     ) -> Result<Self> {
-        let (table, mut findings) = (describe(peer, &outlet.name)?.ok_or_else(overtaken)?, Vec::new());
+        let (table, mut findings) = (peer.describe_one(&outlet.name)?.ok_or_else(overtaken)?, Vec::new());
         let (whole, is_keyed) = (&resolved.projection, !resolved.outline.key.is_empty());
         if resolved
             .form

@@ -10,7 +10,6 @@ use super::Consumer;
 use super::cursor::{Cursor, Mark};
 use super::store::{TableRecord, TopicRecord};
 use super::topic::{Outlet, Resolved, Topic, hindrance, within};
-use crate::mesh::own_table::describe;
 use crate::model::Existing;
 use crate::subscription::or_finding;
 
@@ -78,7 +77,7 @@ impl Plan {
             let resolved = Resolved::new(consumer, outlet, &topic.form, &mut found);
             plan.add(outlet, found);
             let Some(resolved) = resolved else { return Ok(plan) };
-            let table = describe(peer, &outlet.name)?;
+            let table = peer.describe_one(&outlet.name)?;
             if let Some(record) = record {
                 let cause =
                     void_cause(record.tables.get(&outlet.name.to_string()), &resolved, table.as_ref());

@@ -9,7 +9,6 @@ use wakeline_debezium::read::{Decimals, Decoder, Expectation, Form};
 
 use super::Consumer;
 use super::scout::{Scout, Sighting, USUAL_SCHEMA, partitions_of};
-use crate::mesh::own_table::describe;
 use crate::model::{self, MapSpec};
 use crate::subscription::{Family, Mapped, Mapping, Projection};
 
@@ -106,7 +105,7 @@ pub fn within(place: impl std::fmt::Display, error: &Error) -> Error {
 impl Outlet {
     /// The table, with the source's names for its columns.
     fn as_source(&self, peer: &mut dyn Peer) -> Result<Option<Table>> {
-        let mut table = describe(peer, &self.name)?;
+        let mut table = peer.describe_one(&self.name)?;
         for column in table.iter_mut().flat_map(|table| &mut table.columns) {
             let renamed = self.map.rename.iter().find(|(_, new)| new.0.eq_ignore_ascii_case(&column.name));
             renamed.inspect(|(old, _)| column.name.clone_from(old));

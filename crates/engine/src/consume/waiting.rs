@@ -15,7 +15,6 @@ use super::lane::Lane;
 use super::settle::{overlay, sift};
 use super::store::{Progress, Store, id};
 use crate::mesh::cells::{Bytes, join, pick};
-use crate::mesh::own_table::describe;
 
 /// Compaction may have dropped the delete that would leave an estate. One that nobody needs is not awaited for long.
 const LONGEST_RENUNCIATION_SECONDS: f64 = 3600.0;
@@ -289,7 +288,7 @@ impl Waiting {
 }
 
 fn bind(peer: &mut dyn Peer, entry: &Entry) -> Result<usize> {
-    let table = describe(peer, &entry.table)?.unwrap_or_default();
+    let table = peer.describe_one(&entry.table)?.unwrap_or_default();
     let column = |name: &String| {
         let missing = || Error::new(ErrorKind::Setup, format_args!("a waiting row needs column {name}"));
         table.column(name).cloned().ok_or_else(|| missing().in_table(&entry.table).with_fix("add it again"))

@@ -14,10 +14,6 @@ pub struct OwnTable {
     handle: usize,
 }
 
-pub fn describe(peer: &mut dyn Peer, name: &TableName) -> Result<Option<Table>> {
-    Ok(peer.describe(std::slice::from_ref(name))?.pop().flatten())
-}
-
 pub fn document<T: DeserializeOwned>(codec: &dyn Codec, layout: &Layout, row: Row<'_>) -> Result<T> {
     read_document(&text(codec, layout, row, layout.columns.len() - 1)?)
 }
@@ -31,7 +27,7 @@ pub fn text(codec: &dyn Codec, layout: &Layout, row: Row<'_>, at: usize) -> Resu
 impl OwnTable {
     pub fn open(peer: &mut dyn Peer, codec: &'static dyn Codec, name: &str) -> Result<Option<Self>> {
         let name = peer.own_table(name);
-        let Some(table) = describe(peer, &name)? else { return Ok(None) };
+        let Some(table) = peer.describe_one(&name)? else { return Ok(None) };
         let layout = Layout { key: vec![0], columns: table.columns };
         let handle = peer.bind(Destination { table: &name, layout: &layout })?.handle;
         Ok(Some(Self { name, codec, layout, handle }))

@@ -7,7 +7,6 @@ use wakeline_core::contract::{Blueprint, Captured, ListedTable, Shadow};
 use wakeline_core::{Error, ErrorKind, Finding, ReferentialAction, Result, Table, TableName};
 
 use super::notes::{NOTES, ServerNote, Site, TableNote};
-use super::own_table::describe;
 use super::{Direction, Mesh};
 use crate::model::{MapSpec, Name};
 use crate::project::{plain, short_hash};
@@ -221,7 +220,7 @@ impl Plan {
         if known.is_some_and(|at| !lacks_design(&self.members[at])) {
             return Ok(known);
         }
-        let (table, note) = (describe(&mut *site.peer, name)?, site.note::<TableNote>(&name.to_string())?);
+        let (table, note) = (site.peer.describe_one(name)?, site.note::<TableNote>(&name.to_string())?);
         let mut design = None;
         if let Some(mut outline) = outline.filter(|_| table.is_none() || is_unfinished(&note)).map(|it| it())
         {

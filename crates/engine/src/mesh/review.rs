@@ -8,7 +8,7 @@ use wakeline_core::{Cell, Change, Error, ErrorKind, Layout, Micros, Result, Row,
 use super::cells;
 use super::conflicts::{CONFLICTS, Conflict, ConflictState, Register, Restorable};
 use super::notes::{ServerNote, Site};
-use super::own_table::{OwnTable, describe};
+use super::own_table::OwnTable;
 use super::resolve::find;
 use super::version::Stamp;
 use crate::Project;
@@ -150,7 +150,7 @@ impl Project {
 
 fn restore(site: &mut Site, conflict: &Conflict) -> Result<()> {
     let Restorable { columns, key, counters, cells: row } = &conflict.restorable;
-    let table = describe(&mut *site.peer, &conflict.table)?.unwrap_or_default();
+    let table = site.peer.describe_one(&conflict.table)?.unwrap_or_default();
     let columns =
         columns.iter().map(|(name, native)| table.column(name).filter(|it| it.native == *native).cloned());
     let columns = columns.collect::<Option<_>>().ok_or_else(|| {
@@ -202,7 +202,7 @@ fn require_parents(site: &mut Site, table: &Table, layout: &Layout, row: &[u8]) 
         let columns: Option<Vec<usize>> =
             key.columns.iter().map(|name| layout.names().position(|it| it == name)).collect();
         let Some(value) = columns.and_then(|columns| cells::pick_comparable(row, &columns)) else { continue };
-        let parent = describe(&mut *site.peer, &key.parent)?.unwrap_or_default();
+        let parent = site.peer.describe_one(&key.parent)?.unwrap_or_default();
         let columns: Vec<_> =
             key.parent_columns.iter().filter_map(|name| parent.column(name).cloned()).collect();
         let layout = Layout { key: (0..columns.len()).collect(), columns };

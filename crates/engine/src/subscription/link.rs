@@ -41,7 +41,7 @@ pub fn add_foreign_keys(session: &mut Session<'_>) -> Result<()> {
             }
         }
         // DDL can make a table seem another.
-        if let Some(Some(table)) = target.describe(std::slice::from_ref(&route.table.name))?.pop() {
+        if let Some(table) = target.describe_one(&route.table.name)? {
             ledger.edit_table(&route.record, |record| record.incarnation = table.incarnation);
         }
     }

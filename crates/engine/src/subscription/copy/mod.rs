@@ -180,7 +180,7 @@ fn build_indexes(target: &mut dyn Target, ledger: &mut Ledger, route: &mut Route
     let blueprint = route.design(target)?;
     target.execute(&blueprint.finish).map_err(|error| error.in_table(&route.table.name))?;
     if route.may_seem_new()
-        && let Some(Some(table)) = target.describe(std::slice::from_ref(&route.table.name))?.pop()
+        && let Some(table) = target.describe_one(&route.table.name)?
     {
         ledger.edit_table(&route.record, |record| record.incarnation = table.incarnation);
     }

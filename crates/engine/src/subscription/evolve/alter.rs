@@ -81,10 +81,9 @@ fn ties(target: &mut dyn Target, table: &Table) -> Result<Binding> {
 
 /// The table under the name that it is to have, and whether a rename is still to be done.
 fn look(target: &mut dyn Target, name: &TableName, step: &Alteration) -> Result<Option<(Table, bool)>> {
-    let mut describe = |name| Result::<_>::Ok(target.describe(std::slice::from_ref(name))?.pop().flatten());
-    Ok(match (describe(name)?, step) {
+    Ok(match (target.describe_one(name)?, step) {
         (None, Alteration::RenameFrom(old)) => {
-            describe(old)?.map(|table| (Table { name: name.clone(), ..table }, true))
+            target.describe_one(old)?.map(|table| (Table { name: name.clone(), ..table }, true))
         }
         (found, step) => found.map(|table| (table, !matches!(step, Alteration::RenameFrom(_)))),
     })

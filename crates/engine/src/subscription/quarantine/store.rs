@@ -168,7 +168,7 @@ impl Store {
         target: &mut dyn Target,
         name: &TableName,
     ) -> Result<Option<Self>> {
-        let Some(Some(table)) = target.describe(std::slice::from_ref(name))?.pop() else { return Ok(None) };
+        let Some(table) = target.describe_one(name)? else { return Ok(None) };
         let columns =
             COLUMNS.iter().map(|(name, _)| counterpart(name, &table).cloned()).collect::<Option<_>>();
         let layout = Layout { columns: columns.ok_or_else(|| unreadable(name))?, key: vec![0, 1] };
