@@ -64,6 +64,11 @@ impl Error {
         self.0.kind
     }
 
+    /// Whether it broke the work off, and so tells nothing of whether that can be done.
+    pub fn is_inconclusive(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Transient | ErrorKind::Stopped)
+    }
+
     pub fn cause(&self) -> &str {
         &self.0.cause
     }

@@ -41,6 +41,11 @@ impl Finding {
     }
 
     #[must_use]
+    pub fn on_server(self, server: &str) -> Self {
+        Self { server: server.into(), ..self }
+    }
+
+    #[must_use]
     pub fn in_table(self, table: impl ToString) -> Self {
         Self { table: Some(table.to_string()), ..self }
     }

@@ -73,9 +73,7 @@ impl Project {
             survey = look(&mut *source)?;
         }
         if let Some(problem) = self.lost_continuity(server, &capture, &mut *source)? {
-            survey
-                .findings
-                .push(Finding { server: server.into(), ..Finding::error(problem, self.start_over()) });
+            survey.findings.push(Finding::error(problem, self.start_over()).on_server(server));
         }
         Ok(survey)
     }
@@ -119,7 +117,7 @@ impl Project {
                     format!("subscriptions {other} and {name} both write the table"),
                     "map one of them to another table",
                 );
-                findings.push(Finding { server: server.into(), ..finding.in_table(table.1) });
+                findings.push(finding.in_table(table.1).on_server(server));
             }
         };
         for subscription in
@@ -152,7 +150,7 @@ impl Project {
                     "the subscriptions lead the table's changes back to it, where they would circle for ever",
                     "replicate it in one direction only",
                 );
-                findings.push(Finding { server: server.clone(), ..finding.in_table(&table.1) });
+                findings.push(finding.in_table(&table.1).on_server(server));
             }
         }
         findings
@@ -181,8 +179,7 @@ pub(crate) fn apply_fixes(source: &mut dyn Source, findings: &[Finding]) -> Resu
 fn reporting<T>(outcome: Result<T>, server: &str, findings: &mut Vec<Finding>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() != ErrorKind::Stopped => {
-            findings
-                .push(Finding { server: error.server().unwrap_or(server).into(), ..Finding::from(&error) });
+            findings.push(Finding::from(&error).on_server(error.server().unwrap_or(server)));
             Ok(None)
         }
         outcome => outcome.map(Some),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use wakeline_core::Result;
 use wakeline_core::contract::Source;
-use wakeline_core::{ErrorKind, Result};
 
 use super::feed::Feed;
 use crate::survey::Survey;
@@ -20,7 +20,7 @@ pub fn watch(feed: &Feed<'_>) {
     while !feed.wait(RETENTION_INTERVAL, |shared| shared.ended) {
         match look(feed, &mut source, &mut next_survey) {
             Ok(()) => {}
-            Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => source = None,
+            Err(error) if error.is_inconclusive() => source = None,
             // Capture meets the same fault when it starts again, and reports it.
             Err(_) => {
                 source = None;

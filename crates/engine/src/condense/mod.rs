@@ -70,7 +70,7 @@ impl Job<'_> {
             findings.push(Finding::warning(problem, "give a registration condense = \"part\" or \"full\""));
         }
         findings.extend(self.parameter_findings());
-        findings.into_iter().map(|finding| Finding { server: self.source().into(), ..finding }).collect()
+        findings.into_iter().map(|finding| finding.on_server(self.source())).collect()
     }
 
     fn table_findings(&self, table: &Surveyed) -> Vec<Finding> {
@@ -140,7 +140,7 @@ impl Job<'_> {
             _ => None,
         });
         let finding = |problem| Finding::error(problem, "see the names that `wakeline registrations` lists");
-        problems.map(|problem| Finding { server: self.source().into(), ..finding(problem) }).collect()
+        problems.map(|problem| finding(problem).on_server(self.source())).collect()
     }
 }
 
@@ -214,8 +214,7 @@ impl Subscriber for Job<'_> {
                 Some(follow::PLACE_LOST.into())
             };
             let error = cause.and_then(|cause| follow::tolerate(self.spec, &entry.source.name, &cause).err());
-            findings
-                .extend(error.map(|error| Finding { server: self.source().into(), ..Finding::from(&error) }));
+            findings.extend(error.map(|error| Finding::from(&error).on_server(self.source())));
         }
         Ok(findings)
     }

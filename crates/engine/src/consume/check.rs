@@ -88,9 +88,8 @@ impl Consumer<'_> {
                     "set the connector's value.converter.replace.null.with.default=false",
                 ),
             ];
-            findings.extend(risks.into_iter().filter(|risk| risk.0).map(|(_, problem, fix)| Finding {
-                server: self.spec.source.clone(),
-                ..Finding::warning(format!("topic {name} {problem}"), fix)
+            findings.extend(risks.into_iter().filter(|risk| risk.0).map(|(_, problem, fix)| {
+                Finding::warning(format!("topic {name} {problem}"), fix).on_server(&self.spec.source)
             }));
         }
         Ok(findings)

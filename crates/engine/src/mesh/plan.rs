@@ -79,7 +79,7 @@ impl Member {
     }
 
     pub fn place(&self, finding: Finding) -> Finding {
-        Finding { server: self.server.clone(), ..finding.in_table(self.name()) }
+        finding.in_table(self.name()).on_server(&self.server)
     }
 }
 
@@ -143,7 +143,7 @@ impl Plan {
         if (&ours.place, &ours.home) == (&theirs.place, &theirs.home) {
             let finding =
                 Finding::error(format!("it is the same database as server {source}"), "name another one");
-            self.findings.push(Finding { server: target.into(), ..finding });
+            self.findings.push(finding.on_server(target));
             return Ok(());
         }
         let (plain_map, mut chosen) = (MapSpec::default(), Vec::new());
@@ -187,8 +187,7 @@ impl Plan {
         let listing =
             Listing::new(listed.iter().cloned().chain(planned).collect(), &identity.default_schema, traits);
         let (wanted, findings) = listing.wanted(&direction.subscription.wishes());
-        self.findings
-            .extend(findings.into_iter().map(|finding| Finding { server: server.into(), ..finding }));
+        self.findings.extend(findings.into_iter().map(|finding| finding.on_server(server)));
         let mut tables = Vec::new();
         for (name, map) in wanted {
             if self.left_out.contains_key(&(server.into(), name.clone())) {
@@ -248,7 +247,7 @@ impl Plan {
         let surveyed = match Surveyed::new(table, spec, default_schema) {
             Ok(surveyed) => Arc::new(surveyed),
             Err(finding) => {
-                self.findings.push(Finding { server, ..finding.in_table(name) });
+                self.findings.push(finding.in_table(name).on_server(&server));
                 return Ok(None);
             }
         };

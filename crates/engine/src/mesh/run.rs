@@ -143,7 +143,7 @@ impl Crew<'_> {
         let may_purge = self.plan.absent.is_empty() && self.board().failed.is_empty();
         for server in self.mesh.servers().into_iter().filter(|_| may_purge) {
             match self.purge(server) {
-                Err(error) if !matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => {
+                Err(error) if !error.is_inconclusive() => {
                     tracing::warn!("tombstones cannot be purged: {error}");
                 }
                 _ => self.check()?,

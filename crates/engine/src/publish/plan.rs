@@ -75,8 +75,7 @@ impl Publication<'_> {
                 found.extend(projection.demand(captured).or_else(|| demand(captured, &projection)));
                 routes.push(Route { source: source.clone(), map: *map, projection, name, topic });
             }
-            let placed =
-                |it: Finding| Finding { server: self.source().into(), ..it.in_table(&captured.table.name) };
+            let placed = |it: Finding| it.in_table(&captured.table.name).on_server(self.source());
             findings.extend(found.into_iter().map(placed));
         }
         routes.sort_by(|one, other| one.topic.cmp(&other.topic));
@@ -136,7 +135,7 @@ impl Publication<'_> {
             let problem = format!("topic {} would drop Wakeline's records as they age", state.name);
             findings.push(Finding::error(problem, "give it cleanup.policy=compact"));
         }
-        findings.into_iter().map(|finding| Finding { server: self.target().into(), ..finding }).collect()
+        findings.into_iter().map(|finding| finding.on_server(self.target())).collect()
     }
 
     pub(super) fn check_history(&self, progress: &Progress, source: &Identity) -> Result<()> {

@@ -47,7 +47,7 @@ impl Subscription<'_> {
         end.add_apply(name, facts.writes_ccd, &mut facts)?;
         facts.target_on_zos = end.on_zos();
         let level = agree(&facts).map_err(|refusals| found.extend(refusals)).unwrap_or_default();
-        findings.extend(found.into_iter().map(|finding| Finding { server: spec.source.clone(), ..finding }));
+        findings.extend(found.into_iter().map(|finding| finding.on_server(&spec.source)));
         Ok(level)
     }
 

@@ -4,7 +4,7 @@
 //! again, even where DDL commits by itself. A table is on record as linked only after its last key.
 
 use wakeline_core::contract::{Durability, Target};
-use wakeline_core::{Error, ErrorKind, Result, TableName};
+use wakeline_core::{Error, Result, TableName};
 
 use super::ledger::Ledger;
 use super::session::Session;
@@ -53,7 +53,7 @@ pub fn add_foreign_keys(session: &mut Session<'_>) -> Result<()> {
 fn attempt(target: &mut dyn Target, ledger: &mut Ledger, statements: &[String]) -> Result<Option<Error>> {
     match target.execute(statements) {
         Ok(()) => ledger.commit(target, Durability::Accepted).map(|()| None),
-        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => Err(error),
+        Err(error) if error.is_inconclusive() => Err(error),
         Err(refusal) => target.rollback().map(|()| Some(refusal)),
     }
 }

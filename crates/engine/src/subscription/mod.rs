@@ -109,10 +109,7 @@ impl Subscription<'_> {
                 Projection::of_kind(&source.captured, map, server, self.conventions(), &mut found);
             let projection = (!found.iter().any(Finding::is_error)).then(|| Arc::new(projection));
             found.extend(projection.as_ref().and_then(|projection| projection.demand(&source.captured)));
-            let placed = |finding: Finding| Finding {
-                server: server.clone(),
-                ..finding.in_table(&source.captured.table.name)
-            };
+            let placed = |finding: Finding| finding.in_table(&source.captured.table.name).on_server(server);
             findings.extend(found.into_iter().map(placed));
             projection
         };
@@ -166,9 +163,8 @@ impl Subscription<'_> {
                 ),
                 (ruled, "none is needed if the column's rule covers them"),
             ] {
-                let finding = |loss| Finding {
-                    server: self.spec.target.clone(),
-                    ..Finding::warning(loss, fix).in_table(&route.table.name)
+                let finding = |loss| {
+                    Finding::warning(loss, fix).in_table(&route.table.name).on_server(&self.spec.target)
                 };
                 plan.findings.extend(possible_losses(pairs, from, to).into_iter().map(finding));
             }

@@ -426,7 +426,7 @@ fn create_table(
     ledger.set_table(&route.record, Some(TableRecord { state: TableState::Pending, ..record.clone() }));
     ledger.commit(target, Durability::Accepted)?;
     if let Err(error) = target.execute(&blueprint.create) {
-        if !matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) {
+        if !error.is_inconclusive() {
             target.rollback()?;
             ledger.set_table(&route.record, None);
             ledger.commit(target, Durability::Durable)?;

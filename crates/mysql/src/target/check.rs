@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use wakeline_core::contract::{Blueprint, Destination};
-use wakeline_core::{ErrorKind, Finding, Result, TableName};
+use wakeline_core::{Finding, Result, TableName};
 use wakeline_sql::Dialect;
 
 use super::{MysqlTarget, Syncing, progress};
@@ -129,7 +129,7 @@ fn try_out(session: &mut Session, blueprint: &Blueprint, findings: &mut Vec<Find
     let [statement] = &blueprint.create[..] else { return Ok(()) };
     match session.prepare(statement) {
         Ok(id) => session.close_prepared(id),
-        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => return Err(error),
+        Err(error) if error.is_inconclusive() => return Err(error),
         Err(error) => {
             let problem = format!("the table cannot be created: {}", error.problem());
             let finding =

@@ -154,9 +154,7 @@ impl MysqlTarget {
     fn reading<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.pipeline.settle(&mut self.server.session)?;
         let outcome = work(self);
-        let is_connected = !outcome
-            .as_ref()
-            .is_err_and(|error| matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped));
+        let is_connected = !outcome.as_ref().is_err_and(Error::is_inconclusive);
         if self.transaction == Transaction::None && is_connected {
             self.server.session.execute("ROLLBACK")?;
         }

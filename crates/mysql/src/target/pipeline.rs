@@ -56,10 +56,6 @@ pub struct Pipeline {
     misfired: bool,
 }
 
-fn is_fatal(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped)
-}
-
 impl Pipeline {
     pub fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
@@ -180,13 +176,13 @@ impl Pipeline {
     /// Waits for all replies before a rollback, which makes up for any refusal.
     pub fn abandon(&mut self, session: &mut Session) -> Result<()> {
         let outcome = self.settle(session);
-        self.failure.take_if(|error| !is_fatal(error));
+        self.failure.take_if(|error| !error.is_inconclusive());
         self.misfired = false;
         if self.failure.is_some() { outcome } else { Ok(()) }
     }
 
     fn read_replies(&mut self, session: &mut Session, is_enough: impl Fn(&Self) -> bool) -> Result<()> {
-        while !self.failure.as_ref().is_some_and(is_fatal)
+        while !self.failure.as_ref().is_some_and(Error::is_inconclusive)
             && !is_enough(self)
             && let Some(awaited) = self.awaited.pop_front()
         {
@@ -196,7 +192,7 @@ impl Pipeline {
                 Reply::Rows(_) => Err(malformed()),
             });
             if let Err(error) = outcome
-                && (self.failure.is_none() || is_fatal(&error))
+                && (self.failure.is_none() || error.is_inconclusive())
             {
                 self.misfired |= awaited.upserted.is_some() && error.kind() == ErrorKind::Data;
                 self.failure = Some(error);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokio_postgres::Row;
 use wakeline_core::contract::{Blueprint, Destination};
-use wakeline_core::{ErrorKind, Finding, Result, Table, TableName};
+use wakeline_core::{Finding, Result, Table, TableName};
 use wakeline_sql::Dialect;
 
 use super::peer::{GUARD, KEEPER};
@@ -167,7 +167,7 @@ fn try_out(server: &Server, blueprints: &[&Blueprint], findings: &mut Vec<Findin
             }
         }
         session.execute_each(&statements).or_else(|(statement, error)| {
-            let is_refused = !matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped);
+            let is_refused = !error.is_inconclusive();
             let Some(&table) = tables.get(statement).filter(|_| is_refused) else { return Err(error) };
             let problem = format!("the table cannot be created: {}", error.problem());
             let fix =

@@ -78,7 +78,7 @@ impl Verified {
 /// Housekeeping that could not get the write lock is left for the next time.
 fn unless_busy(outcome: Result<()>) -> Result<()> {
     match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => Ok(()),
+        Err(error) if error.is_inconclusive() => Ok(()),
         outcome => outcome,
     }
 }

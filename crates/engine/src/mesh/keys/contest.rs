@@ -6,7 +6,7 @@
 //! interleaved, by their servers' settings.
 
 use wakeline_core::contract::{Generator, Series, Stride};
-use wakeline_core::{ErrorKind, Finding, Result, Type};
+use wakeline_core::{Finding, Result, Type};
 
 use super::Leave;
 use crate::mesh::notes::Site;
@@ -192,7 +192,7 @@ impl<'a> Contest<'a> {
             } else if !is_ours && leave != Leave::All {
                 format!("{SUPPLY}; otherwise run with --fix, which has this site issue {}", show(series))
             } else if let Err(error) = site.on(|site| site.peer.steer(&sql)) {
-                if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) {
+                if error.is_inconclusive() {
                     return Err(error);
                 }
                 format!("have an administrator run this, since Wakeline could not ({})", error.cause())
@@ -226,7 +226,7 @@ fn reconnection(server: &str, step: i128) -> Finding {
         "all of the server's tables now count in steps of {step}, but not in sessions that were open"
     );
     let fix = "have the application reconnect, and keep the setting in the server's configuration";
-    Finding { server: server.into(), ..Finding::warning(problem, fix) }
+    Finding::warning(problem, fix).on_server(server)
 }
 
 fn show(Series { first, step, .. }: Series) -> String {

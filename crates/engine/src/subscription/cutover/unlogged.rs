@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use wakeline_core::{ErrorKind, Result, TableName};
+use wakeline_core::{Result, TableName};
 
 use crate::capture::Link;
 use crate::status::TableState;
@@ -92,7 +92,7 @@ impl Subscription<'_> {
             opposite.verify_at_rest(Some(&tables), stop)
         });
         match compared {
-            Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => Err(error),
+            Err(error) if error.is_inconclusive() => Err(error),
             Err(_) => Ok(false),
             // A table that the new side has dropped since is not among them.
             Ok(tables) => Ok(tables.iter().all(|it| it.differing == 0 && it.problem.is_none())),

@@ -25,7 +25,7 @@ pub fn resume(session: &mut Session<'_>, record: &str) -> Result<()> {
         let outcome = left.map_or(Ok(()), |left| take(session, &table, &left));
         match outcome {
             Ok(()) => {}
-            Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Stopped) => {
+            Err(error) if error.is_inconclusive() => {
                 return Err(error);
             }
             Err(error) => {
