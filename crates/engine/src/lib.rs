@@ -5,6 +5,7 @@
 mod capture;
 mod cascades;
 mod catalog;
+mod cells;
 mod check;
 mod condense;
 mod consume;
@@ -13,6 +14,7 @@ mod inspect;
 mod mesh;
 pub mod model;
 mod order;
+mod own_table;
 mod pause;
 mod project;
 mod publish;

@@ -12,7 +12,7 @@ use wakeline_core::{Cell, Change, Error, ErrorKind, Result, Row, Type};
 
 use super::lane::{Deed, Lane, Legacy};
 use super::waiting::{Draft, Waiting, lost_value};
-use crate::mesh::cells::{Bytes, join, pick};
+use crate::cells::{Bytes, join, pick};
 use crate::subscription::is_refusal;
 
 /// Whole rows are fetched for key changes, so these go a few at a time.

@@ -8,7 +8,7 @@ use wakeline_core::contract::{Codec, Lock, Operation, Peer};
 use wakeline_core::{Error, ErrorKind, Micros, Result, Type, Value};
 
 use super::cursor::{Cursor, Mark, Trail};
-use crate::mesh::own_table::OwnTable;
+use crate::own_table::OwnTable;
 use crate::subscriber::FORMAT;
 
 const OFFSETS: &str = "wakeline_offsets";

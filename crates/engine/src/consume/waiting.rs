@@ -14,7 +14,7 @@ use wakeline_debezium::marks::Stamp;
 use super::lane::Lane;
 use super::settle::{overlay, sift};
 use super::store::{Progress, Store, id};
-use crate::mesh::cells::{Bytes, join, pick};
+use crate::cells::{Bytes, join, pick};
 
 /// Compaction may have dropped the delete that would leave an estate. One that nobody needs is not awaited for long.
 const LONGEST_RENUNCIATION_SECONDS: f64 = 3600.0;

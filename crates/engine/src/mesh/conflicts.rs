@@ -9,11 +9,11 @@ use wakeline_core::{Cell, Column, Micros, Result, Row, TableName, Type, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::notes::{Site, versioned};
-use super::own_table::OwnTable;
 use super::plan::Plan;
 use super::resolve::{Collision, Kind, Resolver, Side};
 use super::shadowed::Shadowed;
 use super::version::Stamp;
+use crate::own_table::OwnTable;
 
 pub const CONFLICTS: &str = "wakeline_conflict";
 const STATE: usize = 1;

@@ -8,13 +8,13 @@ use wakeline_core::{
     Change, Context, Error, ErrorKind, Finding, ForeignKey, Layout, ReferentialAction, Result, Row, TableName,
 };
 
-use super::cells::Bytes;
 use super::notes::Site;
 use super::plan::{Member, Plan, Route};
 use super::resolve::{Lane, Reference};
 use super::shadowed::Shadowed;
 use super::version::{Image, Write};
 use crate::Project;
+use crate::cells::Bytes;
 use crate::subscriber::refusal;
 use crate::subscription::{Mapping, Spelling};
 
@@ -173,7 +173,7 @@ impl Leg {
         }
         let is_whole = row.is_some();
         let mapped = self.map_row(&row.unwrap_or_else(|| self.source.row_of(&key)), arena)?;
-        Ok((super::cells::pick(&mapped, &self.key), is_whole.then_some(mapped)))
+        Ok((crate::cells::pick(&mapped, &self.key), is_whole.then_some(mapped)))
     }
 
     pub fn map_write(&self, mut write: Write, arena: &mut Bump) -> Result<Write> {

@@ -8,7 +8,6 @@ use bumpalo::Bump;
 use wakeline_core::contract::{Format, Range, Snapshot};
 use wakeline_core::{Error, ErrorKind, Layout, Offset, Result, Row, RowBlock, TableName};
 
-use super::cells::{self, Bytes};
 use super::conflicts::Register;
 use super::join::Joiner;
 use super::legs::{Leg, bind};
@@ -18,6 +17,7 @@ use super::resolve::{Asks, Attempt, Clash, Kind, Lane, Resolver, Rule, Side, Sta
 use super::spill::Spill;
 use super::version::{Mark, Stamp};
 use crate::capture::Link;
+use crate::cells::{self, Bytes};
 use crate::status::TableState;
 use crate::subscription::Spelling;
 

@@ -13,7 +13,6 @@
 //! | into the target | `delivery`, `resolve`, `conflicts` |
 //! | afterwards | `purge`, `review` |
 
-pub mod cells;
 mod check;
 mod conflicts;
 mod crew;
@@ -27,7 +26,6 @@ mod merge;
 mod notes;
 mod offer;
 mod orders;
-pub mod own_table;
 mod pairing;
 mod plan;
 mod purge;

@@ -9,8 +9,8 @@ use wakeline_core::contract::{Codec, Operation, Peer};
 use wakeline_core::{Error, ErrorKind, Offset, Result, TableName, Type, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::own_table::OwnTable;
 use crate::Project;
+use crate::own_table::OwnTable;
 use crate::subscriber::FORMAT;
 
 pub const NOTES: &str = "wakeline_mesh";

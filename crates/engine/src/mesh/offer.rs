@@ -8,11 +8,11 @@ use bumpalo::Bump;
 use wakeline_core::contract::{Binding, Lock, Lookup};
 use wakeline_core::{Error, ErrorKind, Result, Row};
 
-use super::cells::{self, Bytes};
 use super::merge::{Merger, PREFER, differ, scan};
 use super::notes::{Site, TableNote};
 use super::resolve::{Attempt, Clash, Kind, Lane, State, Store, Task, Verdict, find, read};
 use super::version::{Mark, Stamp};
+use crate::cells::{self, Bytes};
 use crate::subscription::parents_first;
 
 struct Offer {

@@ -11,10 +11,10 @@ use std::path::Path;
 use bigdecimal::BigDecimal;
 use wakeline_core::{Cell, Change, Error, ErrorKind, Result, Row};
 
-use super::cells::{self, Bytes};
 use super::shadowed::{ShadowRow, Shadowed};
 use super::spill::{Spill, Spilled};
 use super::version::{Image, Mark, Write};
+use crate::cells::{self, Bytes};
 
 /// Takes writes in the source's terms.
 pub type Sink<'a> = dyn FnMut(Write) -> Result<()> + 'a;

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use wakeline_core::{Change, Offset, Registration, Result, Row, TableName};
 use wakeline_log::{Checkpoint, Entry};
 
-use super::cells;
 use super::delivery::Delivery;
 use super::legs::Leg;
 use super::notes::{DirectionNote, KIND, Note, ORIGIN, ServerNote};
-use super::own_table::{document, text};
 use super::pairing::{Pairing, announced};
 use super::version::Write;
+use crate::cells;
+use crate::own_table::{document, text};
 
 /// A leg whose stream cannot be trusted, and why.
 pub type Break = (usize, String);

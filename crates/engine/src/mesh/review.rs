@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use wakeline_core::contract::{Destination, Lock, Lookup, Operation, Step};
 use wakeline_core::{Cell, Change, Error, ErrorKind, Layout, Micros, Result, Row, Table, Value};
 
-use super::cells;
 use super::conflicts::{CONFLICTS, Conflict, ConflictState, Register, Restorable};
 use super::notes::{ServerNote, Site};
-use super::own_table::OwnTable;
 use super::resolve::find;
 use super::version::Stamp;
 use crate::Project;
+use crate::cells;
+use crate::own_table::OwnTable;
 use crate::project::unknown;
 
 const BLOCK: usize = 1000;

@@ -4,8 +4,8 @@ use bigdecimal::{BigDecimal, ToPrimitive};
 use wakeline_core::contract::Codec;
 use wakeline_core::{Cell, Column, Error, ErrorKind, Layout, Misfit, Result, Row, TableName, Type, Value};
 
-use super::cells::{self, Bytes};
 use super::version::Mark;
+use crate::cells::{self, Bytes};
 use crate::row_name::row_name;
 
 #[derive(Clone)]

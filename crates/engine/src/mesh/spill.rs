@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension};
 use tempfile::NamedTempFile;
 use wakeline_core::{Error, ErrorKind, Result};
 
-use super::cells::Bytes;
+use crate::cells::Bytes;
 
 const MOST_BYTES: usize = 16 << 20;
 /// What an entry costs beside its key and value.

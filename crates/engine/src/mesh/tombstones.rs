@@ -3,9 +3,9 @@
 use wakeline_core::contract::{Lock, Lookup, Operation, Step};
 use wakeline_core::{Change, Result, Row, Value};
 
-use super::cells::{self, Bytes};
 use super::resolve::{Lane, Store};
 use super::version::{Mark, Stamp};
+use crate::cells::{self, Bytes};
 
 /// The most that are listed at once.
 pub const MOST: usize = 50_000;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 
-use super::cells::Bytes;
+use crate::cells::Bytes;
 
 /// Names one write to a key. The greater wins, on every server alike. The default stands for a
 /// row that is older than its shadow table.

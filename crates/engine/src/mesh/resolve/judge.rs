@@ -8,7 +8,7 @@ use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 use wakeline_core::Micros;
 
-use crate::mesh::cells::Bytes;
+use crate::cells::Bytes;
 use crate::mesh::version::{Image, Mark, Stamp, Write};
 
 /// One key on one server.

@@ -17,9 +17,9 @@ use std::collections::HashMap;
 use wakeline_core::contract::{Lookup, Peer, Step};
 use wakeline_core::{Error, ErrorKind, Result, Row};
 
-use super::cells::Bytes;
 use super::shadowed::Shadowed;
 use super::version::{Stamp, Write, fold};
+use crate::cells::Bytes;
 pub use judge::{Clash, Kind, Side, State, Verdict};
 pub use orphans::Reference;
 use slots::{Slot, Slots};

@@ -14,7 +14,7 @@ use wakeline_core::{Cell, Result, Row};
 use super::judge::{Clash, Kind, Side};
 use super::slots::{Slot, Slots, find};
 use super::{Attempt, Collision, Resolver, Store, Task};
-use crate::mesh::cells::{self, Bytes, pick_comparable};
+use crate::cells::{self, Bytes, pick_comparable};
 use crate::mesh::version::Mark;
 
 /// The most orphans that are read at once.

@@ -5,7 +5,7 @@ use wakeline_core::{Change, Error, ErrorKind, Result, Row};
 
 use super::judge::State;
 use super::{Lane, Store};
-use crate::mesh::cells::Bytes;
+use crate::cells::Bytes;
 use crate::subscription::is_refusal;
 
 #[derive(Default)]

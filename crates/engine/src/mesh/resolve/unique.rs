@@ -7,7 +7,7 @@ use wakeline_core::{Result, Row};
 use super::judge::{Clash, Kind, Side};
 use super::slots::{Slot, find};
 use super::{Attempt, Resolver, Store};
-use crate::mesh::cells::{Bytes, pick_comparable};
+use crate::cells::{Bytes, pick_comparable};
 
 impl Slot {
     /// What the row now has in `columns`, unless the database has it there already.

@@ -7,7 +7,7 @@ use wakeline_core::{
     Cell, Change, Column, Error, ErrorKind, Layout, Misfit, Result, Row, TableName, Type, Value,
 };
 
-use crate::mesh::cells::{self, Bytes};
+use crate::cells::{self, Bytes};
 use crate::mesh::resolve::{Lane, Reference, Store};
 use crate::mesh::shadowed::Shadowed;
 use crate::mesh::version::{Mark, Stamp};

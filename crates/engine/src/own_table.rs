@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use wakeline_core::contract::{Codec, Destination, Format, Lock, Lookup, Operation, Peer, Range, Step};
 use wakeline_core::{Change, Column, Error, ErrorKind, Layout, Result, Row, Table, TableName, Type, Value};
 
-use super::cells::{self, Bytes};
+use crate::cells::{self, Bytes};
 use crate::subscriber::read_document;
 
 pub struct OwnTable {
