@@ -51,7 +51,7 @@ fn constant(
     fill: &Fill,
 ) -> Result<Option<String>> {
     let Fill::Cell(cell) = fill else { return Ok(None) };
-    let role = Role { table, in_key: false, in_constraint: false, indexed: false };
+    let role = Role { table, in_constraint: false };
     let value = codec.decode(column, cell).ok();
     let clause = value.and_then(|value| dialect.default_clause(column, &Filling::Constant(value), role));
     match clause.as_deref().and_then(|clause| clause.strip_prefix("DEFAULT ")) {

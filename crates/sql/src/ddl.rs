@@ -146,13 +146,12 @@ impl Translation<'_> {
 }
 
 fn role<'a>(table: &'a Table, column: &String) -> Role<'a> {
-    let in_key = table.key.contains(column);
     let whole = table.indexes.iter().filter(|index| !index.partial && index.columns().is_some());
     let mut indexes = whole.filter(|index| index.reads.contains(column));
-    let in_constraint = in_key
-        || indexes.clone().any(|index| index.unique)
+    let in_constraint = table.key.contains(column)
+        || indexes.any(|index| index.unique)
         || table.foreign_keys.iter().any(|key| key.columns.contains(column));
-    Role { table, in_key, in_constraint, indexed: in_constraint || indexes.next().is_some() }
+    Role { table, in_constraint }
 }
 
 /// Applications know tables and columns by their names, so these are never shortened.

@@ -7,11 +7,8 @@ use wakeline_core::{Column, Table, TableName, Value};
 pub struct Role<'a> {
     /// The source's, for limits that all columns of an index or a row share.
     pub table: &'a Table,
-    pub in_key: bool,
     /// In the key, a unique index or a foreign key, all of which need the whole value.
     pub in_constraint: bool,
-    /// In any of those, or in a plain index.
-    pub indexed: bool,
 }
 
 /// A default that means the same in every database.

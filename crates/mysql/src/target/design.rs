@@ -197,7 +197,7 @@ fn restate_default(column: &mut Column, source: &Table, notes: &mut Vec<String>)
         DefaultValue::Now => Some(Filling::Now),
         value => value.constant().and_then(|value| value.fit(&column.canonical).ok()).map(Filling::Constant),
     };
-    let role = Role { table: source, in_key: false, in_constraint: false, indexed: false };
+    let role = Role { table: source, in_constraint: false };
     // A zero date has no canonical value.
     let is_date =
         column.strays.is_some() && default.native.strip_prefix("DEFAULT ").and_then(characters).is_some();

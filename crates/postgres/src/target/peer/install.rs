@@ -112,7 +112,7 @@ impl State {
 
 fn table_repairs(shadow: &Shadow, found: Option<&Table>) -> Vec<String> {
     // A counter's domain might refuse NULL.
-    let role = Role { table: &shadow.table, in_key: false, in_constraint: false, indexed: false };
+    let role = Role { table: &shadow.table, in_constraint: false };
     let wanted = shadow::table(shadow, ["bigint", "bytea"], |counter| Sql.column_type(counter, role).native);
     let name = Sql.table(&shadow.name);
     let Some(found) = found else {
