@@ -9,6 +9,7 @@ mod cells;
 mod check;
 mod condense;
 mod consume;
+mod document;
 mod history;
 mod inspect;
 mod mesh;

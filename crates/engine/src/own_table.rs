@@ -5,7 +5,7 @@ use wakeline_core::contract::{Codec, Destination, Format, Lock, Lookup, Operatio
 use wakeline_core::{Change, Column, Error, ErrorKind, Layout, Result, Row, Table, TableName, Type, Value};
 
 use crate::cells::{self, Bytes};
-use crate::subscriber::read_document;
+use crate::document::read_document;
 
 pub struct OwnTable {
     pub name: TableName,

@@ -7,9 +7,6 @@ use wakeline_log::Checkpoint;
 use crate::capture::Link;
 use crate::survey::Selection;
 
-/// The version of the documents that subscribers store with their data.
-pub const FORMAT: u32 = 1;
-
 /// A table name or pattern that a subscriber asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wish {
@@ -61,29 +58,6 @@ pub trait Subscriber: Send + Sync {
 
     /// Removes its bookkeeping, and none of the data.
     fn teardown(&self) -> Result<()>;
-}
-
-/// Reads a document that a subscriber stored, unless a later release wrote it.
-pub fn read_document<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    let damaged = |error| {
-        Error::new(
-            ErrorKind::Damage,
-            format_args!("Wakeline's own record of its progress cannot be read: {error}"),
-        )
-        .with_fix("run `wakeline teardown`, and start again with existing = \"repair\"")
-    };
-    match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
-        ..=FORMAT => serde_json::from_str(text).map_err(damaged),
-        later => Err(Error::new(
-            ErrorKind::Setup,
-            format_args!("the stored progress has format {later}, and this Wakeline reads up to {FORMAT}"),
-        )
-        .with_fix("use the newer Wakeline that wrote it")),
-    }
 }
 
 /// The error that stops a flow whose check found errors.

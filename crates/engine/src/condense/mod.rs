@@ -18,8 +18,9 @@ use wakeline_core::{CondenseOption, Error, ErrorKind, Finding, RegistrationStatu
 
 use crate::Project;
 use crate::capture::Link;
+use crate::document::read_document;
 use crate::model::{CondenseSpec, Mode};
-use crate::subscriber::{Place, Subscriber, Wish, read_document};
+use crate::subscriber::{Place, Subscriber, Wish};
 use crate::survey::{Selection, Surveyed, find_name};
 pub use control::{Control, JobCommand, JobReply};
 

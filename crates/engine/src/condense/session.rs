@@ -11,7 +11,8 @@ use wakeline_log::Checkpoint;
 use super::schedule::Schedule;
 use super::{Job, follow, stored_place};
 use crate::capture::Link;
-use crate::subscriber::{FORMAT, Place};
+use crate::document::FORMAT;
+use crate::subscriber::Place;
 use crate::survey::Survey;
 
 /// What all of a process's jobs hold of their open files, between them.

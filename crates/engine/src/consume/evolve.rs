@@ -11,6 +11,7 @@ use wakeline_core::{Column, Error, ErrorKind, Result, Table, Type};
 use super::Consumer;
 use super::store::{Store, TableRecord, id, overtaken};
 use super::topic::{Outlet, Resolved};
+use crate::document::json;
 use crate::subscription::counterpart;
 
 fn hash(outline: &Table) -> String {
@@ -18,7 +19,7 @@ fn hash(outline: &Table) -> String {
 }
 
 fn type_of(column: &Column) -> String {
-    serde_json::to_string(&(&column.native, &column.canonical)).expect("it is plain data")
+    json(&(&column.native, &column.canonical))
 }
 
 pub fn note_outline(record: &mut TableRecord, outline: &Table) {

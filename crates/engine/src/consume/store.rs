@@ -8,8 +8,8 @@ use wakeline_core::contract::{Codec, Lock, Operation, Peer};
 use wakeline_core::{Error, ErrorKind, Micros, Result, Type, Value};
 
 use super::cursor::{Cursor, Mark, Trail};
+use crate::document::write_document;
 use crate::own_table::OwnTable;
-use crate::subscriber::FORMAT;
 
 const OFFSETS: &str = "wakeline_offsets";
 const WAITING: &str = "wakeline_waiting";
@@ -59,13 +59,6 @@ pub struct Progress {
     pub level: Micros,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
 /// One of the two tables. Each row has an id, the id of what it belongs to, and a document.
 pub struct Shelf(OwnTable);
 
@@ -96,9 +89,7 @@ impl Shelf {
         rows: impl IntoIterator<Item = (String, String, &'a T)>,
     ) -> Result<()> {
         let row = |(id, parent, content): (String, String, &T)| {
-            let document =
-                serde_json::to_string(&Versioned { format: FORMAT, content }).expect("it is plain data");
-            [id, parent, document].map(|text| Value::Text(text.into())).to_vec()
+            [id, parent, write_document(content)].map(|text| Value::Text(text.into())).to_vec()
         };
         let rows: Vec<_> = rows.into_iter().map(row).collect();
         let count = rows.len() as u64;

@@ -8,11 +8,12 @@ use wakeline_core::contract::Operation;
 use wakeline_core::{Cell, Column, Micros, Result, Row, TableName, Type, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::notes::{Site, versioned};
+use super::notes::Site;
 use super::plan::Plan;
 use super::resolve::{Collision, Kind, Resolver, Side};
 use super::shadowed::Shadowed;
 use super::version::Stamp;
+use crate::document::write_document;
 use crate::own_table::OwnTable;
 
 pub const CONFLICTS: &str = "wakeline_conflict";
@@ -113,7 +114,7 @@ impl Register {
     pub fn write(&self, site: &mut Site, operation: Operation, conflicts: &[Conflict]) -> Result<()> {
         let row = |it: &Conflict| {
             let [table, document] =
-                [it.table.to_string(), versioned(it)].map(|text| Value::Text(text.into()));
+                [it.table.to_string(), write_document(it)].map(|text| Value::Text(text.into()));
             vec![Value::Int(it.id), it.state.word(), table, document]
         };
         self.0.write(&mut *site.peer, operation, conflicts.iter().map(row)).map(drop)

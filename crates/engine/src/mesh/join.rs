@@ -20,9 +20,10 @@ use super::orders::Request;
 use super::plan::{LeftOut, Member, Plan, Sites};
 use super::standing::{Progress, Standing};
 use crate::capture::Link;
+use crate::document::FORMAT;
 use crate::model::Existing;
 use crate::status::FlowState;
-use crate::subscriber::{FORMAT, Place, Subscriber, refusal};
+use crate::subscriber::{Place, Subscriber, refusal};
 
 /// A table whose stream cannot be trusted.
 #[derive(Clone, Debug)]

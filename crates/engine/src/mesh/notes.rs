@@ -10,8 +10,8 @@ use wakeline_core::{Error, ErrorKind, Offset, Result, TableName, Type, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Project;
+use crate::document::write_document;
 use crate::own_table::OwnTable;
-use crate::subscriber::FORMAT;
 
 pub const NOTES: &str = "wakeline_mesh";
 /// What captures log with the writes of two-way replication itself.
@@ -102,17 +102,6 @@ impl Note for TableNote {
     }
 }
 
-/// A document with its format's version.
-pub fn versioned(content: &impl Serialize) -> String {
-    #[derive(Serialize)]
-    struct Versioned<T> {
-        format: u32,
-        #[serde(flatten)]
-        content: T,
-    }
-    serde_json::to_string(&Versioned { format: FORMAT, content }).expect("a document is plain data")
-}
-
 /// A connection to one server of a mesh.
 pub struct Site {
     pub server: String,
@@ -173,8 +162,11 @@ impl Site {
     }
 
     pub fn put<N: Note>(&mut self, note: &N) -> Result<()> {
-        let row =
-            vec![id::<N>(&note.name()), Value::Text(N::KIND.into()), Value::Text(versioned(note).into())];
+        let row = vec![
+            id::<N>(&note.name()),
+            Value::Text(N::KIND.into()),
+            Value::Text(write_document(note).into()),
+        ];
         if self.write(Operation::Update, row.clone())? == 0 {
             self.write(Operation::Insert, row)?;
         }

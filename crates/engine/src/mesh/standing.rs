@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use wakeline_core::contract::{Commit, Durability, StoredProgress, Target};
 use wakeline_core::{Layout, Offset, Result, Table};
 
-use super::notes::versioned;
 use crate::capture::Link;
-use crate::subscriber::{Place, read_document};
+use crate::document::{json, read_document, write_document};
+use crate::subscriber::Place;
 
 /// What sets a [`Sighting`] apart from a one-way subscription's record of a table, in its name.
 pub const SIGHTING: &str = "two-way: ";
@@ -76,7 +76,7 @@ impl Progress {
 
     /// Stored by the next commit.
     pub fn sight(&mut self, table: &str, sighting: &Sighting) {
-        let (table, document) = (&format!("{SIGHTING}{table}"), versioned(sighting));
+        let (table, document) = (&format!("{SIGHTING}{table}"), write_document(sighting));
         if self.stored.insert(table.into(), document.clone()).as_ref() != Some(&document) {
             self.changed.retain(|(name, _)| name != table);
             self.changed.push((table.into(), Some(document)));
@@ -88,15 +88,9 @@ impl Progress {
     }
 
     pub fn commit(&mut self, target: &mut dyn Target, durability: Durability) -> Result<()> {
-        let checkpoint =
-            self.standing.as_ref().map(|it| serde_json::to_string(it).expect("it is plain data"));
+        let checkpoint = self.standing.as_ref().map(json).unwrap_or_default();
         let (revision, tables) = (self.revision, &std::mem::take(&mut self.changed));
-        target.commit(Commit {
-            revision,
-            checkpoint: &checkpoint.unwrap_or_default(),
-            tables,
-            durability,
-        })?;
+        target.commit(Commit { revision, checkpoint: &checkpoint, tables, durability })?;
         self.revision += 1;
         Ok(())
     }

@@ -12,7 +12,8 @@ use wakeline_core::{Error, ErrorKind, Result, TableName};
 
 use super::record::TopicRecord;
 use super::wire::Wire;
-use crate::subscriber::{FORMAT, Place, read_document};
+use crate::document::{FORMAT, json, read_document};
+use crate::subscriber::Place;
 
 const POSITION: &str = "position";
 const TOPIC: &str = "topic ";
@@ -140,9 +141,8 @@ impl Progress {
     }
 
     fn write(&self, wire: &mut Wire<'_>, name: &str, content: impl Serialize) -> Result<()> {
-        let value =
-            serde_json::to_vec(&Document { format: FORMAT, content }).expect("a record is plain data");
-        wire.note(&format!("{} {name}", self.term), Some(&value))
+        let value = json(&Document { format: FORMAT, content });
+        wire.note(&format!("{} {name}", self.term), Some(value.as_bytes()))
     }
 
     /// Removes what the earlier terms have stored. Positions go first, so that no term counts with a part of its records.

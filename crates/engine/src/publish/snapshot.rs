@@ -14,8 +14,9 @@ use wakeline_log::{Batch, Checkpoint};
 use super::outlet::{Outlet, Way};
 use super::record::Standing;
 use super::session::{Session, warn};
+use crate::document::FORMAT;
 use crate::status::{FlowState, TableState};
-use crate::subscriber::{FORMAT, Place};
+use crate::subscriber::Place;
 
 impl Session<'_> {
     /// Leaves out the tables that change their shape meanwhile.

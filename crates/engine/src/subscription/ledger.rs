@@ -11,8 +11,9 @@ use wakeline_core::{Layout, Offset, Result, Table, TableName};
 use super::ccd::Numbering;
 use super::cutover::Mark;
 use super::mapping::CountedRule;
+use crate::document::{json, read_document};
 use crate::status::TableState;
-use crate::subscriber::{Place, read_document};
+use crate::subscriber::Place;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -210,13 +211,13 @@ impl Ledger {
         self.record_uses();
         let changed = std::mem::take(&mut self.changed).into_iter();
         let tables: Vec<_> = changed
-            .map(|name| (self.tables.get(&name).map(document), name))
+            .map(|name| (self.tables.get(&name).map(json), name))
             .map(|(document, name)| (name, document))
             .collect();
         let checkpoint = self
             .place
             .clone()
-            .map(|place| document(&Head { place, numbering: self.numbering, cutover: self.cutover.clone() }))
+            .map(|place| json(&Head { place, numbering: self.numbering, cutover: self.cutover.clone() }))
             .unwrap_or_default();
         target.commit(Commit {
             revision: self.revision,
@@ -227,8 +228,4 @@ impl Ledger {
         self.revision += 1;
         Ok(())
     }
-}
-
-fn document(record: &impl Serialize) -> String {
-    serde_json::to_string(record).expect("a record is plain data")
 }

@@ -14,8 +14,9 @@ use super::mapping::Mapping;
 use super::plan::{Action, Route, void_cause};
 use super::{Subscription, copy, cutover, desk, join, resync};
 use crate::capture::Link;
+use crate::document::FORMAT;
 use crate::status::{FlowState, TableState, TableStatus};
-use crate::subscriber::{FORMAT, Place, refusal};
+use crate::subscriber::{Place, refusal};
 use crate::survey::{Selection, Survey};
 
 pub struct Session<'a> {

@@ -15,8 +15,9 @@ use super::output::{CHUNK_BYTES, Output};
 use super::record::Followed;
 use super::{START_OVER, Tail};
 use crate::capture::Link;
+use crate::document::FORMAT;
 use crate::status::FlowState;
-use crate::subscriber::{FORMAT, Place, Subscriber};
+use crate::subscriber::{Place, Subscriber};
 use crate::survey::{Selection, Survey, Surveyed};
 
 pub(super) const BATCH: Limit = Limit { bytes: 1 << 20, changes: usize::MAX };

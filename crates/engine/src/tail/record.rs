@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use wakeline_core::{Error, ErrorKind, Layout, Result, Table};
 
 use super::START_OVER;
+use crate::document::{FORMAT, read_document};
 use crate::state::{create_private, file_error, removed};
-use crate::subscriber::{FORMAT, Place, read_document};
+use crate::subscriber::Place;
 
 const POSITION: &str = "tail-position.json";
 const TABLES: &str = "tail-tables.json";
