@@ -13,6 +13,7 @@ mod compare;
 mod copy;
 pub mod cutover;
 mod desk;
+mod enrol;
 mod evolve;
 mod join;
 mod ledger;

@@ -21,9 +21,9 @@ use crate::status::TableState;
 use crate::subscriber::{Place, Subscriber, refusal};
 use crate::subscription::Subscription;
 use crate::subscription::desk::Turn;
+use crate::subscription::enrol::new_record;
 use crate::subscription::ledger::{Ledger, TableRecord};
 use crate::subscription::plan::{Action, Plan, Route};
-use crate::subscription::session::new_record;
 use crate::survey::{Survey, find_name};
 
 const WITHOUT_REVERSE: &str = "cut over without --reverse";
