@@ -26,7 +26,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use finding::{Finding, Severity};
 pub use position::{Micros, Offset, Position, Sequence};
 pub use registration::{CondenseOption, Registration, RegistrationStatus};
-pub use row::{Cell, Row, RowBlock};
+pub use row::{Blocks, Cell, Row, RowBlock};
 pub use schema::{
     Column, ColumnDefault, DefaultValue, ForeignKey, Index, IndexPart, Layout, Prerequisite,
     ReferentialAction, Strays, Table, TableName, Type,

@@ -3,6 +3,9 @@
 //! Each cell is a big-endian 32-bit length followed by that many bytes in its database's own
 //! encoding. Two negative lengths stand for NULL and for *unchanged*.
 
+use crate::{Error, Result};
+
+const BLOCK_BYTES: usize = 256 << 10;
 const NULL: i32 = -1;
 const UNCHANGED: i32 = -2;
 
@@ -110,5 +113,69 @@ impl RowBlock {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.ends.clear();
+    }
+}
+
+/// Gathers rows, and hands them on in blocks of some hundred KiB.
+pub struct Blocks<F> {
+    block: RowBlock,
+    take: F,
+}
+
+impl<F: FnMut(&RowBlock) -> Result<()>> Blocks<F> {
+    pub fn new(take: F) -> Self {
+        Self { block: RowBlock::default(), take }
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: Row<'_>) -> Result<()> {
+        self.push_with(|cells| cells.extend_from_slice(row.0))
+    }
+
+    /// Adds the row whose cells `write` appends.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.block.push_with(write);
+        self.flush_if_full()
+    }
+
+    #[inline]
+    pub fn try_push_with<E: From<Error>>(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.block.push_with(write)?;
+        Ok(self.flush_if_full()?)
+    }
+
+    /// Rows without cells count too.
+    #[inline]
+    fn flush_if_full(&mut self) -> Result<()> {
+        if self.block.byte_count().max(self.block.row_count()) >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Hands on the rest, if there is any.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.block.row_count() > 0 {
+            (self.take)(&self.block)?;
+            self.block.clear();
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn blocks_are_bounded_even_for_rows_without_cells() {
+    for (width, rows, expected) in
+        [(0, BLOCK_BYTES + 1, &[BLOCK_BYTES, 1][..]), (BLOCK_BYTES / 2, 4, &[2, 2])]
+    {
+        let mut counts = Vec::new();
+        let mut blocks = Blocks::new(|block: &RowBlock| {
+            counts.push(block.row_count());
+            Ok(())
+        });
+        (0..rows).for_each(|_| blocks.push(Row(&vec![0; width])).unwrap());
+        blocks.flush().unwrap();
+        assert_eq!(counts, expected);
     }
 }

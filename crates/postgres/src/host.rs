@@ -1,17 +1,14 @@
 //! Plain SQL, for change tables that another program writes.
 
-use std::time::Duration;
-
+use wakeline_core::contract::Format;
 use wakeline_core::{Column, Result, RowBlock, Stop, TableName};
 use wakeline_sql::{Connection, Dialect, Host, Syntax, list};
 
+use crate::Postgres;
 use crate::connection::Wire;
 use crate::database::{Server, database_through_server};
 use crate::dialect::Sql;
-use crate::{Postgres, copy_format};
-
-const BLOCK_BYTES: usize = 256 << 10;
-const PATIENCE: Duration = Duration::from_millis(200);
+use crate::snapshot::copy_rows;
 
 struct PostgresConnection {
     server: Server,
@@ -56,24 +53,9 @@ impl Connection for PostgresConnection {
         from: &str,
         take: &mut dyn FnMut(&RowBlock) -> Result<()>,
     ) -> Result<()> {
-        let columns = list(columns.iter().map(|column| Sql.quote(&column.name)));
-        self.with_reader(|wire, stop| {
-            wire.request(&format!("COPY (SELECT {columns} FROM {from}) TO STDOUT"))?;
-            let (mut block, mut is_done) = (RowBlock::default(), false);
-            while !is_done {
-                stop.check()?;
-                wire.receive(PATIENCE)?;
-                is_done = wire.drain(|line| {
-                    block.push_with(|row| copy_format::read_line(line, row));
-                    Ok(())
-                })?;
-                if is_done || block.byte_count() >= BLOCK_BYTES {
-                    take(&block)?;
-                    block.clear();
-                }
-            }
-            Ok(())
-        })
+        let selected = list(columns.iter().map(|column| Sql.quote(&column.name)));
+        let query = format!("SELECT {selected} FROM {from}");
+        self.with_reader(|wire, stop| copy_rows(wire, stop, &query, columns.len(), Format::Cells, take))
     }
 
     fn execute(&mut self, statement: &str) -> Result<()> {

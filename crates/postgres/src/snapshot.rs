@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use wakeline_core::contract::{Digest, Digester, Division, Format, Range, Snapshot};
-use wakeline_core::{Cell, Error, ErrorKind, Layout, Result, RowBlock, Stop, TableName};
+use wakeline_core::{Blocks, Cell, Error, ErrorKind, Layout, Result, Row, RowBlock, Stop, TableName};
 use wakeline_sql::{Dialect, list};
 
 use crate::catalog::{TABLE_OID, family};
@@ -20,7 +20,6 @@ use crate::{copy_format, digest};
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// 32 MiB with the usual page size.
 const RANGE_PAGES: u64 = 4096;
-const BLOCK_BYTES: usize = 256 << 10;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct PostgresSnapshot {
@@ -194,29 +193,33 @@ impl PostgresSnapshot {
         format: Format,
         take: &mut dyn FnMut(&RowBlock) -> Result<()>,
     ) -> Result<()> {
-        let options = if format == Format::Dump { "(FORMAT binary)" } else { "" };
-        self.with_table(table, |wire, from| {
-            wire.request(&format!("COPY ({}) TO STDOUT {options}", query(from)))?;
-            let (mut block, mut is_done) = (RowBlock::default(), false);
-            while !is_done {
-                self.stop.check()?;
-                wire.receive(PATIENCE)?;
-                // The server sends one message for each row.
-                is_done = wire.drain(|message| {
-                    match (format, copy_format::binary_tuple(message)) {
-                        (Format::Dump, None) => {}
-                        (Format::Dump, Some(tuple)) => block.push_with(|row| row.extend_from_slice(tuple)),
-                        (Format::Cells, _) if width == 0 => block.push_with(|_| {}),
-                        (Format::Cells, _) => block.push_with(|row| copy_format::read_line(message, row)),
-                    }
-                    Ok(())
-                })?;
-                if is_done || block.byte_count().max(block.row_count()) >= BLOCK_BYTES {
-                    take(&block)?;
-                    block.clear();
-                }
-            }
-            Ok(())
-        })
+        self.with_table(table, |wire, from| copy_rows(wire, &self.stop, &query(from), width, format, take))
     }
+}
+
+/// Hands `take` the rows of a query that gives `width` columns. After an error, `wire` is in the middle of an answer.
+pub fn copy_rows(
+    wire: &mut Wire,
+    stop: &Stop,
+    query: &str,
+    width: usize,
+    format: Format,
+    take: &mut dyn FnMut(&RowBlock) -> Result<()>,
+) -> Result<()> {
+    let options = if format == Format::Dump { "(FORMAT binary)" } else { "" };
+    wire.request(&format!("COPY ({query}) TO STDOUT {options}"))?;
+    let (mut blocks, mut is_done) = (Blocks::new(take), false);
+    while !is_done {
+        stop.check()?;
+        wire.receive(PATIENCE)?;
+        // The server sends one message for each row.
+        is_done = wire.drain(|message| match format {
+            Format::Dump => {
+                copy_format::binary_tuple(message).map_or(Ok(()), |tuple| blocks.push(Row(tuple)))
+            }
+            Format::Cells if width == 0 => blocks.push(Row(&[])),
+            Format::Cells => blocks.push_with(|row| copy_format::read_line(message, row)),
+        })?;
+    }
+    blocks.flush()
 }

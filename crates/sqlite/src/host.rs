@@ -1,7 +1,7 @@
 //! Plain SQL, for change tables that another program writes.
 
 use wakeline_core::contract::{self, Identity, ListedTable, Snapshot};
-use wakeline_core::{Column, Result, RowBlock, Stop, Table, TableName};
+use wakeline_core::{Blocks, Column, Result, RowBlock, Stop, Table, TableName};
 use wakeline_sql::{Connection, Dialect, Host, Syntax, list};
 
 use crate::catalog::Catalog;
@@ -10,8 +10,6 @@ use crate::dialect::Sql;
 use crate::fault::Outcome;
 use crate::snapshot::SqliteSnapshot;
 use crate::{Sqlite, codec};
-
-const BLOCK_BYTES: usize = 256 << 10;
 
 struct SqliteConnection {
     database: Database,
@@ -61,19 +59,15 @@ impl Connection for SqliteConnection {
         let selected = list(columns.iter().map(|column| Sql.quote(&column.name)));
         self.database.run(|connection| {
             let mut statement = connection.prepare(&format!("SELECT {selected} FROM {from}"))?;
-            let (mut rows, mut block) = (statement.raw_query(), RowBlock::default());
+            let (mut rows, mut blocks) = (statement.raw_query(), Blocks::new(take));
             while let Some(row) = rows.next()? {
-                block.push_with(|cells| -> Outcome<()> {
+                blocks.try_push_with(|cells| -> Outcome<()> {
                     (0..columns.len())
                         .try_for_each(|at| row.get_ref(at).map(|it| codec::append(it, cells)))?;
                     Ok(())
                 })?;
-                if block.byte_count() >= BLOCK_BYTES {
-                    take(&block)?;
-                    block.clear();
-                }
             }
-            Ok(take(&block)?)
+            Ok(blocks.flush()?)
         })
     }
 

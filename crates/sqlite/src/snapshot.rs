@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
-use wakeline_core::{Error, ErrorKind, Layout, Result, RowBlock, Stop, TableName};
+use wakeline_core::{Blocks, Error, ErrorKind, Layout, Result, RowBlock, Stop, TableName};
 use wakeline_sql::{Dialect, list, trigger};
 
 use crate::catalog::Catalog;
@@ -15,8 +15,6 @@ use crate::codec;
 use crate::connection::{Database, Query};
 use crate::dialect::Sql;
 use crate::fault::{Fault, Outcome};
-
-const BLOCK_BYTES: usize = 256 << 10;
 
 pub const NULL_KEY: &str = "a row has NULL in its key, so changes cannot identify it";
 pub const NULL_KEY_FIX: &str = "give such rows a key, or delete them";
@@ -56,9 +54,10 @@ impl SqliteSnapshot {
         let columns = list(trigger::image(&Sql, "t", layout.names()));
         let mut statement =
             connection.prepare(&format!("SELECT {columns} FROM {} AS t", Sql.table(table)))?;
-        let (mut rows, mut block) = (statement.raw_query(), RowBlock::default());
+        let mut rows = statement.raw_query();
+        let mut blocks = Blocks::new(|block| self.stop.check().and_then(|()| take(block)));
         while let Some(row) = rows.next()? {
-            block.push_with(|bytes| -> Outcome<()> {
+            blocks.try_push_with(|bytes| -> Outcome<()> {
                 for column in 0..layout.columns.len() {
                     let value = row.get_ref(column)?;
                     if value == ValueRef::Null && layout.key.contains(&column) {
@@ -69,16 +68,8 @@ impl SqliteSnapshot {
                 }
                 Ok(())
             })?;
-            if block.byte_count() >= BLOCK_BYTES {
-                self.stop.check()?;
-                take(&block)?;
-                block.clear();
-            }
         }
-        if block.row_count() > 0 {
-            take(&block)?;
-        }
-        Ok(())
+        Ok(blocks.flush()?)
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
-use wakeline_core::{Cell, Column, Error, ErrorKind, Layout, Result, RowBlock, Stop, TableName};
+use wakeline_core::{Blocks, Cell, Column, Error, ErrorKind, Layout, Result, RowBlock, Stop, TableName};
 use wakeline_sql::{Dialect, list};
 
 use crate::catalog;
@@ -23,7 +23,6 @@ use lookout::Lookout;
 pub const BEGIN: &str =
     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 const RANGE_BYTES: u64 = 32 << 20;
-const BLOCK_BYTES: usize = 256 << 10;
 /// What a range adds to a key, so that negative ones have a bound too.
 const BIAS: i128 = 1 << 63;
 
@@ -170,14 +169,32 @@ impl Snapshot for MysqlSnapshot {
     }
 }
 
-/// Reads the answer to a prepared query for [`selected`] columns.
+/// Reads the answer to a prepared query for [`selected`] columns. The inner error is a refusal of the
+/// rows. The reader outlasts it, so that the refused row can be looked for.
 pub fn read_answer(
     session: &mut Session,
     width: usize,
     take: &mut dyn FnMut(&RowBlock) -> Result<()>,
 ) -> Result<Result<()>> {
     let Reply::Rows(fields) = session.reply()? else { return Err(malformed()) };
-    read_rows(session, &fields, width, take)
+    let (stop, mut refusal) = (session.stop().clone(), None);
+    let mut blocks = Blocks::new(|block| {
+        stop.check()?;
+        if refusal.is_none()
+            && let Err(error) = take(block)
+        {
+            if error.table().is_some() || !matches!(error.kind(), ErrorKind::Data | ErrorKind::Duplicate) {
+                return Err(error);
+            }
+            refusal = Some(error);
+        }
+        Ok(())
+    });
+    while let Some(packet) = session.next_row()? {
+        blocks.try_push_with(|row| read_row(Fields(packet), &fields, width, row))?;
+    }
+    blocks.flush()?;
+    Ok(refusal.map_or(Ok(()), Err))
 }
 
 /// The expression whose value is a column's cell, or nearly so.
@@ -190,33 +207,6 @@ pub fn selected(column: &Column) -> String {
         }
         _ => name,
     }
-}
-
-/// The inner error is a refusal of the rows. The reader outlasts it, so that the refused row can be looked for.
-fn read_rows(
-    session: &mut Session,
-    fields: &[Field],
-    width: usize,
-    take: &mut dyn FnMut(&RowBlock) -> Result<()>,
-) -> Result<Result<()>> {
-    let (mut block, mut taken, mut more) = (RowBlock::default(), Ok(()), true);
-    while more {
-        session.stop().check()?;
-        block.clear();
-        while more && block.byte_count() < BLOCK_BYTES && block.row_count() < BLOCK_BYTES {
-            match session.next_row()? {
-                Some(packet) => block.push_with(|row| read_row(Fields(packet), fields, width, row))?,
-                None => more = false,
-            }
-        }
-        taken = taken.and_then(|()| take(&block));
-        if taken.as_ref().is_err_and(|error| {
-            error.table().is_some() || !matches!(error.kind(), ErrorKind::Data | ErrorKind::Duplicate)
-        }) {
-            return taken.map(Ok);
-        }
-    }
-    Ok(taken)
 }
 
 #[inline]

@@ -6,11 +6,10 @@
 use odbc_api::buffers::{AnyColumnBufferSlice, BufferDesc, ColumnarDynBuffer};
 use odbc_api::{Cursor, Nullable};
 use wakeline_core::ibm::{COMMITSEQ, INTENTSEQ};
-use wakeline_core::{Cell, Column, Error, ErrorKind, Result, RowBlock, Type, Value};
+use wakeline_core::{Blocks, Cell, Column, Error, ErrorKind, Result, RowBlock, Type, Value};
 
 const BUFFER_BYTES: usize = 1 << 20;
 const MOST_ROWS: usize = 2048;
-const BLOCK_BYTES: usize = 256 << 10;
 /// Room for any number of a fixed size, any time, and an LSN even of the wrong width.
 const SHORT_BYTES: usize = 64;
 
@@ -105,9 +104,9 @@ fn reader<'a>(slice: AnyColumnBufferSlice<'a>) -> Box<dyn Fn(usize) -> Option<Fe
 }
 
 fn one_by_one(mut cursor: impl Cursor, columns: &[Column], fault: Fault<'_>, take: Take<'_>) -> Result<()> {
-    let (mut block, mut bytes, mut units) = (RowBlock::default(), Vec::new(), Vec::new());
+    let (mut blocks, mut bytes, mut units) = (Blocks::new(take), Vec::new(), Vec::new());
     while let Some(mut fetched) = cursor.next_row().map_err(fault)? {
-        block.push_with(|row| {
+        blocks.try_push_with(|row| -> Result<()> {
             for (column, number) in columns.iter().zip(1..) {
                 let mut float = Nullable::<f64>::null();
                 let value = match column.canonical {
@@ -125,12 +124,8 @@ fn one_by_one(mut cursor: impl Cursor, columns: &[Column], fault: Fault<'_>, tak
             }
             Ok(())
         })?;
-        if block.byte_count() >= BLOCK_BYTES {
-            take(&block)?;
-            block.clear();
-        }
     }
-    take(&block)
+    blocks.flush()
 }
 
 #[inline]

@@ -5,7 +5,9 @@ use std::fs::File;
 use std::sync::Arc;
 
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
-use wakeline_core::{Error, ErrorKind, Layout, Position, Result, Row, RowBlock, Stop, Table, TableName};
+use wakeline_core::{
+    Blocks, Error, ErrorKind, Layout, Position, Result, Row, RowBlock, Stop, Table, TableName,
+};
 
 use crate::file::{self, Unload};
 use crate::store::Store;
@@ -13,53 +15,22 @@ use crate::store::frames::FrameReader;
 use crate::store::image::Image;
 use crate::{Site, arrival};
 
-const BLOCK_BYTES: usize = 256 << 10;
-
 fn changed(table: &TableName, cause: &str) -> Error {
     Error::new(ErrorKind::Transient, cause).in_table(table)
 }
 
-/// Gathers a table's rows into blocks, with the cells of a layout.
-struct Blocks<'a> {
-    /// Unless the layout has all columns, in order.
-    picked: Option<Vec<usize>>,
-    block: RowBlock,
-    take: &'a mut dyn FnMut(&RowBlock) -> Result<()>,
-    stop: &'a Stop,
-}
-
-impl<'a> Blocks<'a> {
-    fn new(
-        table: &Table,
-        layout: &Layout,
-        stop: &'a Stop,
-        take: &'a mut dyn FnMut(&RowBlock) -> Result<()>,
-    ) -> Result<Self> {
-        let picked = layout.columns.iter().map(|wanted| {
-            table.columns.iter().position(|it| (&it.name, &it.native) == (&wanted.name, &wanted.native))
-        });
-        let picked = picked
-            .collect::<Option<Vec<_>>>()
-            .ok_or_else(|| changed(&table.name, "its copybook has changed"))?;
-        let picked = Some(picked).filter(|picked| !picked.iter().copied().eq(0..table.columns.len()));
-        Ok(Self { picked, block: RowBlock::default(), take, stop })
-    }
-
-    fn push(&mut self, row: &[u8]) -> Result<()> {
-        self.block.push_with(|out| match &self.picked {
-            Some(picked) => picked.iter().for_each(|&column| Row(row).cell(column).append_to(out)),
-            None => out.extend_from_slice(row),
-        });
-        if self.block.byte_count() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        if self.block.row_count() > 0 {
-            (self.take)(&self.block)?;
-            self.block.clear();
-        }
-        self.stop.check()
-    }
+/// Appends a row of `table` with the cells of `layout`.
+fn picker(table: &Table, layout: &Layout) -> Result<impl Fn(&[u8], &mut Vec<u8>) + use<>> {
+    let picked = layout.columns.iter().map(|wanted| {
+        table.columns.iter().position(|it| (&it.name, &it.native) == (&wanted.name, &wanted.native))
+    });
+    let picked =
+        picked.collect::<Option<Vec<_>>>().ok_or_else(|| changed(&table.name, "its copybook has changed"))?;
+    let is_whole = picked.iter().copied().eq(0..table.columns.len());
+    Ok(move |row: &[u8], out: &mut Vec<u8>| match is_whole {
+        true => out.extend_from_slice(row),
+        false => picked.iter().for_each(|&column| Row(row).cell(column).append_to(out)),
+    })
 }
 
 pub struct Images {
@@ -113,11 +84,12 @@ impl Snapshot for Images {
         take: &mut dyn FnMut(&RowBlock) -> Result<()>,
     ) -> Result<()> {
         let (image, file) = self.image(table)?;
-        let (mut blocks, mut rows) =
-            (Blocks::new(&image.table, layout, &self.stop, take)?, FrameReader::new(file));
+        let (pick, mut rows) = (picker(&image.table, layout)?, FrameReader::new(file));
+        let mut blocks = Blocks::new(|block| take(block).and_then(|()| self.stop.check()));
         rows.next = range.start.unwrap_or(0);
         while rows.next < range.end.unwrap_or(image.rows.bytes) {
-            blocks.push(rows.read().map_err(|error| self.store.error(error))?)?;
+            let row = rows.read().map_err(|error| self.store.error(error))?;
+            blocks.push_with(|out| pick(row, out))?;
         }
         blocks.flush()
     }
@@ -163,14 +135,14 @@ impl Snapshot for Files {
             return Err(changed(table, &doubt));
         }
         let unload = Unload::define(specs);
-        let mut blocks = Blocks::new(&unload.table(&table.name)?.table, layout, &self.stop, take)?;
+        let (pick, mut blocks) = (picker(&unload.table(&table.name)?.table, layout)?, Blocks::new(take));
         let wanted = unload.position(&table.name);
         let scanned = unload.check_outline(file, &arrival.path).and_then(|()| {
             unload.scan(
                 (file, &arrival.path),
                 |at| Some(at) == wanted,
                 &self.stop,
-                |it| blocks.push(it.row).map(|()| true),
+                |it| blocks.push_with(|out| pick(it.row, out)).map(|()| true),
             )
         });
         if !arrival.stamp.holds_for(file) {
