@@ -13,7 +13,8 @@ use std::ops::Range as Section;
 
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
 use wakeline_core::{Column, Error, ErrorKind, Layout, Position, Result, Row, RowBlock, TableName};
-use wakeline_sql::change_table::{Moves, Scratch, Span, Spool, StampedTable, Window};
+use wakeline_spool::Spool;
+use wakeline_sql::change_table::{Moves, Scratch, Span, StampedTable, Window};
 
 use super::latest::Latest;
 use super::{Blocks, allow_refresh};
@@ -22,6 +23,9 @@ use crate::handshake::Set;
 use crate::register::{State, Synchpoint};
 use crate::registered::Registered;
 use crate::source::position;
+
+/// Of the rows that are put aside; more go through a file.
+const MEMORY_BYTES: usize = 24 << 20;
 
 struct CdSnapshot {
     read: Box<dyn Snapshot>,
@@ -147,8 +151,10 @@ struct Spooled {
 
 impl Spooled {
     fn read<'a>(control: &mut Control, tables: impl Iterator<Item = &'a Registered>) -> Result<Self> {
-        let mut spooled =
-            Self { spool: Spool::new(&control.server.settings.scratch_folder), tables: HashMap::new() };
+        let mut spooled = Self {
+            spool: Spool::new(&control.server.settings.scratch_folder, MEMORY_BYTES),
+            tables: HashMap::new(),
+        };
         for registered in tables.filter(|table| !table.entry.forbids_refresh) {
             let (name, columns) = (&registered.table.name, Vec::from_iter(registered.captured().cloned()));
             let (start, mut count) = (spooled.spool.end(), 0);

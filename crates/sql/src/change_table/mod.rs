@@ -7,7 +7,6 @@
 //! another proof there.
 
 mod moves;
-mod spool;
 mod stamped;
 mod window;
 
@@ -15,7 +14,6 @@ use wakeline_core::{Error, ErrorKind, Offset, Position, Result, TableName};
 
 use crate::{Dialect, list};
 pub use moves::Moves;
-pub use spool::{Records, Spool};
 pub use stamped::{Header, Images, Scratch, Stamp, StampedTable, micros};
 pub use window::{Paging, Rows, Span, Window};
 

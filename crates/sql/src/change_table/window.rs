@@ -13,11 +13,14 @@ use std::path::Path;
 use wakeline_core::contract::ChangeSink;
 use wakeline_core::ibm::{Level, Lsn};
 use wakeline_core::{Change, Context, Error, ErrorKind, Micros, Result, Row};
+use wakeline_spool::{Records, Spool};
 
 use super::stamped::Rank;
-use super::{Entry, Images, Moves, Records, Scratch, Spool, Stamp, StampedTable};
+use super::{Entry, Images, Moves, Scratch, Stamp, StampedTable};
 use crate::Connection;
 
+/// Of a window's rows; more go through a file.
+const MEMORY_BYTES: usize = 24 << 20;
 const PAGE_BYTES: u64 = 8 << 20;
 const PAGE_ROWS: [u64; 2] = [100, 100_000];
 
@@ -69,7 +72,8 @@ impl Window {
         folder: &Path,
     ) -> Result<Self> {
         let sections = vec![0..0; spans.len()];
-        let mut window = Self { spool: Spool::new(folder), sections, times: 0..0, first: None, end };
+        let mut window =
+            Self { spool: Spool::new(folder, MEMORY_BYTES), sections, times: 0..0, first: None, end };
         let busiest = paging.as_mut().map_or(0, |paging| {
             paging.rows.resize(spans.len(), 10 * PAGE_ROWS[0] as usize);
             paging.busiest
@@ -233,7 +237,7 @@ impl Window {
 }
 
 pub struct Rows<'a> {
-    records: Records<'a>,
+    records: Records<&'a Spool>,
     end: Lsn,
 }
 

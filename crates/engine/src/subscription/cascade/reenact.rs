@@ -1,12 +1,13 @@
 //! Finding the rows that a cascade reaches, and writing what it does to them.
 
 use std::collections::BTreeSet;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
-use tempfile::SpooledTempFile;
 use wakeline_core::contract::Target;
-use wakeline_core::{Cell, Change, Error, ErrorKind, Misfit, ReferentialAction, Result, Row, RowBlock};
+use wakeline_core::{
+    Blocks, Cell, Change, Error, ErrorKind, Misfit, ReferentialAction, Result, Row, RowBlock,
+};
+use wakeline_spool::Spool;
 
 use super::edge::Edge;
 use super::{Cascades, Pending};
@@ -18,7 +19,7 @@ const MOST_PARENTS: usize = 500;
 /// InnoDB stops at 15.
 const DEEPEST: usize = 32;
 /// Of children; more go through a file.
-const BLOCK_BYTES: usize = 1 << 20;
+const MEMORY_BYTES: usize = 1 << 20;
 
 pub struct Reenactor<'a> {
     pub cascades: &'a Cascades,
@@ -59,7 +60,7 @@ impl Reenactor<'_> {
         parents: &[Change<'_>],
         depth: usize,
     ) -> Result<()> {
-        let Some(mut children) = self.find(edge, parents)? else { return Ok(()) };
+        let Some(children) = self.find(edge, parents)? else { return Ok(()) };
         if depth == DEEPEST {
             return Err(Error::new(
                 ErrorKind::Data,
@@ -74,7 +75,7 @@ impl Reenactor<'_> {
         let onward = &self.cascades.tables[edge.child].induced;
         // All are written before any cascades on, which could change one that is still to come.
         for is_written in [false, true].into_iter().filter(|is_written| !is_written || !onward.is_empty()) {
-            children.for_each_block(|rows| {
+            let mut blocks = Blocks::new(|rows| {
                 let mut updated = RowBlock::default();
                 let changes: Vec<_> = if deletes {
                     rows.rows().map(|old| Change::Delete { old }).collect()
@@ -92,7 +93,12 @@ impl Reenactor<'_> {
                 } else {
                     self.write(edge.child, &changes)
                 }
-            })?;
+            });
+            let mut records = children.records(0..children.end());
+            while records.advance()? {
+                blocks.push(Row(records.current()))?;
+            }
+            blocks.flush()?;
         }
         Ok(())
     }
@@ -110,7 +116,7 @@ impl Reenactor<'_> {
         let references: Vec<_> = references.iter().map(|cells| Row(cells)).collect();
         let mut spool = None;
         self.target.find(self.writer.binding(edge.child).handle, &edge.columns, &references, &mut |row| {
-            spool.get_or_insert_with(|| Spool::new(self.folder)).push(row).map_err(unusable)
+            spool.get_or_insert_with(|| Spool::new(self.folder, MEMORY_BYTES)).push(&[row.0])
         })?;
         Ok(spool)
     }
@@ -122,45 +128,8 @@ impl Reenactor<'_> {
     }
 }
 
-/// Any number of rows, which can be read more than once.
-struct Spool(BufWriter<SpooledTempFile>);
-
-impl Spool {
-    fn new(folder: &Path) -> Self {
-        Self(BufWriter::new(tempfile::spooled_tempfile_in(BLOCK_BYTES, folder)))
-    }
-
-    fn push(&mut self, row: Row<'_>) -> io::Result<()> {
-        self.0.write_all(&(row.0.len() as u64).to_le_bytes())?;
-        self.0.write_all(row.0)
-    }
-
-    fn for_each_block(&mut self, mut take: impl FnMut(&RowBlock) -> Result<()>) -> Result<()> {
-        self.0.rewind().map_err(unusable)?;
-        let (mut reader, mut block) = (BufReader::new(self.0.get_mut()), RowBlock::default());
-        let mut fill = |block: &mut RowBlock| -> io::Result<bool> {
-            block.clear();
-            while block.byte_count() < BLOCK_BYTES && !reader.fill_buf()?.is_empty() {
-                let mut length = [0; 8];
-                reader.read_exact(&mut length)?;
-                block.push_with(|row| reader.by_ref().take(u64::from_le_bytes(length)).read_to_end(row))?;
-            }
-            Ok(block.row_count() > 0)
-        };
-        while fill(&mut block).map_err(unusable)? {
-            take(&block)?;
-        }
-        Ok(())
-    }
-}
-
 fn untranslatable(Misfit(reason): Misfit) -> Error {
     Error::new(ErrorKind::Data, format_args!("a change to its parent cascades to it, but {reason}")).with_fix(
         "give its columns the types of its parent's key, or drop it on the target to have it copied again",
     )
-}
-
-fn unusable(error: io::Error) -> Error {
-    Error::new(ErrorKind::Setup, format_args!("the rows that a cascade reaches cannot be put aside: {error}"))
-        .with_fix("check the disk that holds the state folder, then start again")
 }
