@@ -1,7 +1,8 @@
 //! What would make capture fail, or harm the application.
 
 use wakeline_core::contract::Captured;
-use wakeline_core::{Finding, Result};
+use wakeline_core::shape::Shape;
+use wakeline_core::{Column, Finding, Result};
 use wakeline_sql::Dialect;
 
 use super::publication::Publication;
@@ -32,6 +33,7 @@ pub fn check(server: &Server, tables: &[Captured]) -> Result<Vec<Finding>> {
             findings.push(Finding::error(problem, "capture only one of the two").in_table(name));
         }
     }
+    findings.extend(check_money(server, tables)?);
     check_publication(server, tables, &mut findings)?;
     Ok(findings)
 }
@@ -141,6 +143,35 @@ fn check_table(server: &Server, captured: &Captured, described: &Described) -> V
         }
     }
     findings
+}
+
+/// `money` is a count of the smallest unit, and only `lc_monetary` says where its point is.
+fn check_money(server: &Server, tables: &[Captured]) -> Result<Vec<Finding>> {
+    fn is_money(column: &Column) -> bool {
+        match &column.shape {
+            Some(Shape::Array(element)) => is_money(element),
+            shape => *shape == Some(Shape::Money),
+        }
+    }
+    let find = |Captured { table, layout, .. }: &Captured| {
+        layout.columns.iter().find(|column| is_money(column)).map(|it| (table.name.clone(), it.name.clone()))
+    };
+    let (columns, session) = (Vec::from_iter(tables.iter().filter_map(find)), &server.session);
+    if columns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let digits: i32 = session.tentatively("BEGIN; SET LOCAL lc_monetary TO DEFAULT", || {
+        session.value("SELECT scale(1::money::numeric)", &[])
+    })?;
+    let finding = |(table, column)| {
+        Finding::error(
+            format!("column {column} is money with {digits} digits after the point, and would be read with 2"),
+            "make it numeric, or leave it out; if it goes only to money columns of PostgreSQL, which keep its value, \
+             add options=-clc_monetary%3DC to the URL",
+        )
+        .in_table(table)
+    };
+    Ok(columns.into_iter().filter(|_| digits != 2).map(finding).collect())
 }
 
 /// Only a table's owner may publish it. An account that is not the owner needs no more than a

@@ -216,3 +216,21 @@ fn a_column_that_the_server_would_round_unseen_needs_a_rule() {
     pair.wakeline.run(&["run", "--once"]).succeeds();
     assert_eq!(pair.target.text("SELECT sums::text FROM items"), "{1.3}");
 }
+
+#[test]
+#[ignore = "needs a locale: localedef -i ja_JP -f UTF-8 ja_JP.UTF-8"]
+fn money_without_cents_is_not_read_as_if_it_had_them() {
+    let [source, target] = [(); 2].map(|()| {
+        let database = Engine::POSTGRES.database();
+        database.sql(&format!("ALTER DATABASE {} SET lc_monetary = 'ja_JP.UTF-8'", database.name));
+        database
+    });
+    let mut pair = pair(
+        source.with("CREATE TABLE t (id int PRIMARY KEY, yen money);\nINSERT INTO t VALUES (1, 1234)"),
+        target,
+    );
+    pair.once(&[]).exits(1).complains(&["yen", "0 digits", "options=-clc_monetary%3DC"]);
+    pair.source_url += "?options=-clc_monetary%3DC";
+    pair.once(&[]).succeeds();
+    assert_eq!(pair.target.text("SELECT yen::numeric::text FROM t"), "1234");
+}
