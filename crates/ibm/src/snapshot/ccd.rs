@@ -6,12 +6,12 @@ use std::collections::HashMap;
 
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
 use wakeline_core::ibm::Lsn;
-use wakeline_core::{Error, ErrorKind, Layout, Position, Result, RowBlock, TableName};
+use wakeline_core::{Blocks, Error, ErrorKind, Layout, Position, Result, RowBlock, TableName};
 use wakeline_sql::change_table::{Images, Scratch, StampedTable};
 
+use super::allow_refresh;
 use super::latest::Latest;
 use super::replay::Replay;
-use super::{Blocks, allow_refresh};
 use crate::control::Control;
 use crate::register::Register;
 use crate::registered::Registered;

@@ -12,12 +12,12 @@ use std::collections::HashMap;
 use std::ops::Range as Section;
 
 use wakeline_core::contract::{Division, Format, Range, Snapshot};
-use wakeline_core::{Column, Error, ErrorKind, Layout, Position, Result, Row, RowBlock, TableName};
+use wakeline_core::{Blocks, Column, Error, ErrorKind, Layout, Position, Result, Row, RowBlock, TableName};
 use wakeline_spool::Spool;
 use wakeline_sql::change_table::{Moves, Scratch, Span, StampedTable, Window};
 
+use super::allow_refresh;
 use super::latest::Latest;
-use super::{Blocks, allow_refresh};
 use crate::control::Control;
 use crate::handshake::Set;
 use crate::register::{State, Synchpoint};

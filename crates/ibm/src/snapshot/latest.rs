@@ -1,10 +1,8 @@
 //! What a table's changes add up to, in whatever order they come and however many they are.
 
 use rusqlite::{Connection, params};
-use wakeline_core::{Change, Error, ErrorKind, Result, Row};
+use wakeline_core::{Blocks, Change, Error, ErrorKind, Result, Row, RowBlock};
 use wakeline_sql::change_table::Stamp;
-
-use super::Blocks;
 
 /// The last change of each key. Without a key, each distinct row and how often it stands.
 pub struct Latest {
@@ -70,7 +68,7 @@ impl Latest {
     }
 
     /// Hands out the rows that stand at the end.
-    pub(super) fn drain(self, blocks: &mut Blocks<'_>) -> Result<()> {
+    pub(super) fn drain(self, blocks: &mut Blocks<impl FnMut(&RowBlock) -> Result<()>>) -> Result<()> {
         let mut statement =
             self.store.prepare("SELECT cells, times FROM latest WHERE times > 0").map_err(fault)?;
         let mut rows = statement.raw_query();

@@ -5,10 +5,9 @@
 //! arrives at a key that is held, the next departure in that transaction takes only one of the two.
 
 use rusqlite::{Connection, params};
-use wakeline_core::{Change, Result, Row};
+use wakeline_core::{Blocks, Change, Result, Row, RowBlock};
 use wakeline_sql::change_table::Stamp;
 
-use super::Blocks;
 use super::latest::{fault, temporary_store};
 
 const DEPARTS: u8 = 0;
@@ -58,7 +57,7 @@ impl Replay {
     }
 
     /// Hands out the rows that stand at the end.
-    pub(super) fn drain(self, blocks: &mut Blocks<'_>) -> Result<()> {
+    pub(super) fn drain(self, blocks: &mut Blocks<impl FnMut(&RowBlock) -> Result<()>>) -> Result<()> {
         let mut steps = self
             .store
             .prepare("SELECT key, unit, cells, step FROM steps ORDER BY key, rank")
