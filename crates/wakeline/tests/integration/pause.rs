@@ -70,3 +70,38 @@ fn a_two_way_subscription_pauses_in_both_directions() {
     });
     process.stop();
 }
+
+/// The target holds the copy up at one row, until the pause has been asked for.
+#[test]
+fn a_pause_breaks_off_a_copy_that_goes_row_by_row_or_by_a_merge() {
+    for (setting, stock) in [
+        ("on_error = 'quarantine'", "ALTER TABLE a ADD CHECK (id <> 1)"),
+        ("existing = 'repair'", "INSERT INTO a VALUES (0, ''); INSERT INTO b VALUES (0, '')"),
+    ] {
+        let tables =
+            "CREATE TABLE a (id integer PRIMARY KEY, name text); CREATE TABLE b (LIKE a INCLUDING ALL);";
+        let pair = pair(shared_server().database().with(tables), shared_server().database().with(tables));
+        pair.source.sql("INSERT INTO a SELECT i, repeat('x', 1000) FROM generate_series(1, 1000) i");
+        pair.target.sql(&format!(
+            "{stock};
+             CREATE FUNCTION gate() RETURNS bool LANGUAGE sql AS 'SELECT true FROM pg_advisory_xact_lock_shared(7)';
+             ALTER TABLE a ADD CHECK (id <> 100 OR gate());"
+        ));
+        write_model(&pair, &format!("{}{setting}", REPORTING.replace("'items'", "'a', 'b'")));
+        let mut gate = pair.target.session();
+        gate.sql("SELECT pg_advisory_lock(7)");
+        let mut process = pair.wakeline.spawn(&["run"]);
+        let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+        process.wait_until("the copy to reach the gate", || pair.target.count(waiting) > 0);
+        let mut pause = pair.wakeline.spawn(&["pause", "reporting"]);
+        pause.wait_until("the pause to be noted", || {
+            pair.wakeline.path(Wakeline::STATE).join("paused.json").exists()
+        });
+        gate.sql("SELECT pg_advisory_unlock(7)");
+        pause.finish().succeeds();
+        assert_eq!(pair.target.count("a WHERE id > 0"), 0, "with {setting}");
+        pair.wakeline.run(&["resume", "reporting"]).succeeds();
+        process.wait_until("the copy to end", || pair.target.count("a WHERE id > 1") == 999);
+        process.stop();
+    }
+}

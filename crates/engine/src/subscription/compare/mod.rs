@@ -40,6 +40,14 @@ pub struct Views<'a> {
     /// For rows that do not fit in memory.
     pub folder: PathBuf,
     cancel: &'a Stop,
+    /// Set for a subscription's own copy, which a pause breaks off too.
+    copier: Option<Subscription<'a>>,
+}
+
+impl Views<'_> {
+    fn is_wanted(&self) -> Result<()> {
+        self.copier.map_or_else(|| self.cancel.check(), |it| it.project.lets_run(it.name))
+    }
 }
 
 impl<'a> Subscription<'a> {
@@ -52,7 +60,12 @@ impl<'a> Subscription<'a> {
             context: Context { time: Micros::now(), ..Context::default() },
             folder: if state.is_dir() { state } else { std::env::temp_dir() },
             cancel,
+            copier: None,
         }
+    }
+
+    pub fn views_for_copy(self, snapshots: [&'a dyn Snapshot; 2]) -> Views<'a> {
+        Views { copier: Some(self), ..self.views(snapshots, &self.project.stop) }
     }
 }
 
@@ -182,7 +195,7 @@ impl Subject {
                 sorter.lock().push(key, &[&marks, &place.to_le_bytes(), row.0])
             })?;
             self.pair(sorter.into_inner().finish()?, |difference| {
-                views.cancel.check()?;
+                views.is_wanted()?;
                 counts(difference).map(|counts| counts.then(|| comparison.add(self, difference))).map(drop)
             })?;
         }

@@ -82,7 +82,7 @@ impl<'a> Scanner<'a> {
             loop {
                 let at = next[side as usize].fetch_add(1, Relaxed);
                 let Some(&range) = self.ranges[side as usize].get(at) else { return Ok(state) };
-                let outcome = self.views.cancel.check().and_then(|()| work(&mut state, side, at, range));
+                let outcome = self.views.is_wanted().and_then(|()| work(&mut state, side, at, range));
                 let give_up = |_: &Error| next.iter().for_each(|next| next.store(usize::MAX / 2, Relaxed));
                 self.locate(side, outcome.inspect_err(give_up))?;
             }
@@ -105,7 +105,7 @@ impl<'a> Scanner<'a> {
             let (mut mapped, mut scratch, mut place) =
                 (RowBlock::default(), Scratch::default(), (number as u64) << 40);
             let mut take_block = |rows: &RowBlock| {
-                self.views.cancel.check()?;
+                self.views.is_wanted()?;
                 for mut row in rows.rows() {
                     place += 1;
                     if side == Side::Source && !mapping.is_identity {

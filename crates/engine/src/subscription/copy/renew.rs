@@ -67,7 +67,7 @@ impl Copier<'_> {
         }
         let Some(bytes) = PRESENCE_BYTES.checked_div(begun.len()) else { return Ok(()) };
         let view = target.view()?;
-        let views = self.subscription.views([self.snapshot, &*view], &self.subscription.project.stop);
+        let views = self.subscription.views_for_copy([self.snapshot, &*view]);
         for at in begun {
             let (route, rows) = (&self.routes[at], self.link.tables.lock()[at].rows_estimated);
             tracing::info!("{}: the copy of {} goes on where it was", self.link.name(), route.table.name);
@@ -187,7 +187,7 @@ impl Copier<'_> {
     }
 
     pub(super) fn plan_merge(&self, view: &dyn Snapshot, lane: Lane<'_>, blank: Comparison) -> Result<Mend> {
-        let mut views = self.subscription.views([self.snapshot, view], &self.subscription.project.stop);
+        let mut views = self.subscription.views_for_copy([self.snapshot, view]);
         views.context = self.context;
         let mut subject = Subject::of(lane.route);
         // No filter has kept any row of a copy that broke off.

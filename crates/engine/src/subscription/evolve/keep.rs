@@ -46,7 +46,7 @@ fn keep(
 ) -> Result<Option<(TableName, usize)>> {
     let (subscription, view, subject) = (session.subscription, session.target.view()?, Subject::of(route));
     let (lost, mut comparison) = (Presence::new(Subject::of(route), KEY_BYTES), Comparison::default());
-    let views = subscription.views([snapshot, &*view], &subscription.project.stop);
+    let views = subscription.views_for_copy([snapshot, &*view]);
     subject.compare(&views, &mut comparison, |difference| {
         let is_lost = subject.would_mend(difference) && loses_values(difference);
         Ok(is_lost.then(|| lost.add(difference.key)).is_some())

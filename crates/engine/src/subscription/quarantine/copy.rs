@@ -93,7 +93,7 @@ fn sift(session: &mut Session<'_>, snapshot: &dyn Snapshot, at: usize) -> Result
     let (context, Route { source, mapping, .. }) = (Context { time, ..Context::default() }, &routes[at]);
     let (source, mut ordinal, mut mapped) = (&source.captured, 0, RowBlock::default());
     let read = snapshot.read(&source.table.name, &source.layout, Range::ALL, Format::Cells, &mut |rows| {
-        subscription.project.stop.check()?;
+        subscription.project.lets_run(subscription.name)?;
         let (arena, mut items) = (Bump::new(), Vec::new());
         for new in rows.rows() {
             mapped.clear();
