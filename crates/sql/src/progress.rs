@@ -75,3 +75,8 @@ pub fn overtaken() -> Error {
     Error::new(ErrorKind::Transient, "another writer moved this subscription's position")
         .with_fix("run each subscription in one Wakeline process only")
 }
+
+/// The error for rows whose claimant has lost its claim.
+pub fn unclaimed() -> Error {
+    Error::new(ErrorKind::Transient, "the connection that had claimed the subscription is gone")
+}

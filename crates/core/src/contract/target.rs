@@ -48,8 +48,6 @@ pub struct Binding {
     pub fires_triggers: bool,
     /// Whether a source of the same engine, with columns of the same types, may send [`Format::Dump`].
     pub takes_dump: bool,
-    /// Whether a write stays, whatever becomes of its attempt or transaction.
-    pub lacks_transactions: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -122,6 +120,13 @@ pub trait Target: Database {
     /// Makes this connection the subscription's one writer, creating Wakeline's tables if need be.
     /// Fails as transient while another has it.
     fn claim(&mut self, subscription: &str) -> Result<StoredProgress>;
+
+    /// The number of the connection that has the claim: this one, or the one that it works for.
+    fn claimant(&mut self) -> Result<u64>;
+
+    /// For a further connection, where a target takes parallel writes. From now on `commit_rows` fails as
+    /// transient once `claimant` has lost its claim, so whoever claims next need only wait for open transactions.
+    fn work_for(&mut self, subscription: &str, claimant: u64) -> Result<()>;
 
     /// Names the capture whose changes this connection writes, for any capture on the target to log with them.
     fn set_origin(&mut self, origin: &str) -> Result<()>;

@@ -178,14 +178,9 @@ impl Resolved {
 
 /// What keeps a table from taking its changes in the order of each partition alone.
 pub fn hindrance(binding: &Binding) -> Option<Finding> {
-    if let Some(other) = binding.parents.iter().chain(&binding.children).next() {
-        return Some(Finding::error(
-            format!(
-                "a foreign key ties the table to {other}, and Kafka keeps no order between tables or rows"
-            ),
-            "drop the key, or let the account write as a replica, which passes by foreign keys",
-        ));
-    }
-    let problem = "the table has no transactions, so its rows cannot commit with their offsets";
-    binding.lacks_transactions.then(|| Finding::error(problem, "give it a storage engine that has them"))
+    let other = binding.parents.iter().chain(&binding.children).next()?;
+    Some(Finding::error(
+        format!("a foreign key ties the table to {other}, and Kafka keeps no order between tables or rows"),
+        "drop the key, or let the account write as a replica, which passes by foreign keys",
+    ))
 }

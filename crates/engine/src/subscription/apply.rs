@@ -14,7 +14,6 @@ use super::prepare::{Piece, Prepared, Preparer};
 use super::quarantine::Quarantine;
 use super::session::Session;
 use super::write::Writer;
-use crate::status::TableState;
 
 /// What all of a process's subscriptions read at once, between them. Each holds two batches, and
 /// folding and sending one take about three times its size.
@@ -26,7 +25,6 @@ const BYTES_PER_CHANGE: usize = 128;
 const DURABLE_INTERVAL: Duration = Duration::from_secs(1);
 /// Under a backlog, the wait for the disk is long, and what is held is soon released anyway.
 const DURABLE_INTERVAL_BEHIND: Duration = Duration::from_secs(5);
-const TORN: &str = "it has no transactions, and writing to it broke off";
 
 /// Why applying has ended.
 #[derive(Clone)]
@@ -51,8 +49,6 @@ pub struct Applier<'a, 's> {
     cascades: Arc<Cascades>,
     /// Where a live table is a CCD table.
     register: Option<Register>,
-    /// The live routes whose tables have none.
-    without_transactions: Vec<usize>,
     /// When the last durable commit was, and whether there have been others since.
     durable_at: Instant,
     has_accepted: bool,
@@ -64,8 +60,6 @@ impl<'a, 's> Applier<'a, 's> {
         let mut writer = Writer::new(&mut *session.target, &session.routes)?;
         writer.quarantine = Quarantine::open(session)?;
         let cascades = session.cascades()?.on_target(&session.routes, &writer)?.into();
-        let without_transactions =
-            (0..session.routes.len()).filter(|&route| writer.binding(route).lacks_transactions).collect();
         Ok(Self {
             session,
             writer,
@@ -73,7 +67,6 @@ impl<'a, 's> Applier<'a, 's> {
             ending: None,
             cascades,
             register,
-            without_transactions,
             durable_at: Instant::now(),
             has_accepted: false,
         })
@@ -128,17 +121,14 @@ impl<'a, 's> Applier<'a, 's> {
                 }
                 continue;
             };
-            if !in_transaction && prepared.end().is_none() {
-                self.guard_against_tearing(None)?;
-            }
             let halt = if preparer.is_large(&prepared) {
                 std::thread::scope(|threads| {
                     let arrangement = self.writer.arrangement();
                     threads.spawn(|| ahead = preparer.next(arrangement));
-                    self.apply(&prepared, in_transaction, DURABLE_INTERVAL_BEHIND)
+                    self.apply(&prepared, DURABLE_INTERVAL_BEHIND)
                 })
             } else {
-                self.apply(&prepared, in_transaction, DURABLE_INTERVAL)
+                self.apply(&prepared, DURABLE_INTERVAL)
             };
             if let Some(halt) = halt? {
                 return Ok(halt);
@@ -224,49 +214,12 @@ impl<'a, 's> Applier<'a, 's> {
         Ok(())
     }
 
-    /// Rows in a table without transactions stay even if their position is never committed, and changes
-    /// that came again could do harm. So such a table is on record as stale until that commit.
-    /// `pieces` are those of the transaction, if all are known.
-    fn guard_against_tearing(&mut self, pieces: Option<&[Piece<'_>]>) -> Result<()> {
-        if self.without_transactions.is_empty() {
-            return Ok(());
-        }
-        let Session { ledger, routes, target, .. } = &mut *self.session;
-        let writes = |piece: &Piece<'_>, route: usize| match piece {
-            Piece::Write(run) => run.writes(route),
-            Piece::Clear(emptied) => emptied.contains(&route),
-            Piece::Cascade(_) => !self.cascades.ancestors(route).is_empty(),
-            Piece::Truncate(emptied, _) => *emptied == route,
-            Piece::Uses(..) | Piece::Commit(..) | Piece::Halt(_) => false,
-        };
-        let may_write =
-            |&&route: &&usize| pieces.is_none_or(|pieces| pieces.iter().any(|it| writes(it, route)));
-        let names: Vec<_> =
-            self.without_transactions.iter().filter(may_write).map(|&at| &routes[at].record).collect();
-        if !names.is_empty() {
-            names.iter().for_each(|name| ledger.mark_stale(name, TORN));
-            ledger.commit(&mut **target, Durability::Durable)?;
-        }
-        for name in names {
-            ledger.edit_table(name, |record| (record.state, record.cause) = (TableState::Live, None));
-        }
-        Ok(())
-    }
-
-    /// Writes a batch, and commits wherever it says so. `is_open` tells whether the batch before ended inside a transaction.
-    fn apply(
-        &mut self,
-        prepared: &Prepared,
-        is_open: bool,
-        durable_interval: Duration,
-    ) -> Result<Option<Halt>> {
+    /// Writes a batch, and commits wherever it says so.
+    fn apply(&mut self, prepared: &Prepared, durable_interval: Duration) -> Result<Option<Halt>> {
         let transactions = prepared.pieces()?.split_inclusive(|piece| matches!(piece, Piece::Commit(..)));
         for (at, pieces) in transactions.enumerate() {
             if at > 0 {
                 self.session.link.feed.project.stop.check()?;
-            }
-            if at > 0 || !is_open && prepared.end().is_some() {
-                self.guard_against_tearing(Some(pieces))?;
             }
             for piece in pieces {
                 if let Some(halt) = self.apply_piece(piece, durable_interval)? {

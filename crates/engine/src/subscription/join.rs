@@ -63,7 +63,7 @@ pub fn is_possible(session: &mut Session<'_>) -> Result<bool> {
         let mut ends = binding.parents.iter().chain(&binding.children);
         let is_tied =
             ends.any(|end| routes.iter().any(|it| it.table.name == *end && it.action == Action::Follow));
-        if is_tied || binding.fires_triggers || binding.lacks_transactions || route.mapping.ccd.is_some() {
+        if is_tied || binding.fires_triggers || route.mapping.ccd.is_some() {
             return Ok(false);
         }
     }
@@ -154,10 +154,9 @@ fn in_turn_if_refused<T>(session: &Session<'_>, step: Step<T>) -> Step<T> {
     }
 }
 
-fn second_session<'a>(session: &Session<'a>) -> Result<Session<'a>> {
+fn second_session<'a>(session: &mut Session<'a>) -> Result<Session<'a>> {
     let Session { subscription, link, .. } = *session;
-    let mut target = subscription.open_target()?;
-    target.set_origin(link.capture())?;
+    let target = subscription.open_helper(link, session.target.claimant()?)?;
     let (ledger, routes, survey) = (session.ledger.scratch(), session.routes.clone(), session.survey.clone());
     let (held, floor, given_up) = Default::default();
     Ok(Session { subscription, link, target, ledger, routes, survey, held, floor, given_up })

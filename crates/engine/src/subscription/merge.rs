@@ -203,7 +203,6 @@ impl<'a> Merger<'a> {
             Err(error) => return Err(error.in_table(&lane.route.table.name)),
         };
         match rows {
-            _ if lane.binding.lacks_transactions => self.is_stuck = true,
             [row] if refusal.kind() == ErrorKind::Data => {
                 return Err(locate(refusal, lane.route, lane.route.mapping.show_target_key(*row)));
             }

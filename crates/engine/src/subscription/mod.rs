@@ -87,6 +87,13 @@ impl Subscription<'_> {
         self.on_target(self.project.connector(&self.spec.target)?.target(&self.project.stop))
     }
 
+    /// A further connection to the target, whose rows commit only while `claimant` has the subscription.
+    fn open_helper(&self, link: &Link<'_>, claimant: u64) -> Result<Box<dyn Target>> {
+        let mut target = self.open_target()?;
+        target.set_origin(link.capture())?;
+        target.work_for(self.name, claimant).map(|()| target)
+    }
+
     fn on_target<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.on_server(&self.spec.target))
     }

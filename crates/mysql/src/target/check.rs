@@ -7,7 +7,7 @@ use wakeline_core::{Finding, Result, TableName};
 use wakeline_sql::Dialect;
 
 use super::{MysqlTarget, Syncing, progress};
-use crate::catalog;
+use crate::catalog::{self, Described};
 use crate::connection::Session;
 use crate::dialect::Sql;
 use crate::rights::Rights;
@@ -169,6 +169,22 @@ pub fn all_triggers<'a>(
     Ok(found)
 }
 
+pub fn transactions(target: &mut MysqlTarget, described: &Described) -> Result<Option<Finding>> {
+    let (engine, table) = (&described.storage_engine, &described.table.name);
+    let query = format!(
+        "SELECT 1 FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES' AND SAVEPOINTS = 'YES' AND ENGINE = {}",
+        Sql.literal(engine)
+    );
+    if engine == "InnoDB" || !target.reading(|target| target.server.session.query(&query))?.is_empty() {
+        return Ok(None);
+    }
+    let problem = format!(
+        "the table is stored by {engine}, which has no transactions, so a restart of the server could lose rows and keep their position"
+    );
+    let finding = Finding::error(problem, "have InnoDB store it").in_table(table);
+    Ok(Some(finding.with_sql(format!("ALTER TABLE {} ENGINE=InnoDB", Sql.table(table)))))
+}
+
 fn check_tables(
     target: &mut MysqlTarget,
     existing: &[Destination<'_>],
@@ -176,25 +192,10 @@ fn check_tables(
 ) -> Result<()> {
     let session = &mut target.server.session;
     let triggers = triggers(session, existing.iter().map(|destination| destination.table))?;
-    // Whether one transaction may not write both to such a table and to Wakeline's own.
-    let refuses_mixed =
-        !session.version.mariadb && session.row("SELECT @@enforce_gtid_consistency")?.is_true(0);
     let mut blind = BTreeSet::new();
-    for Destination { table, layout } in existing {
+    for Destination { table, .. } in existing {
         let described = target.described(table)?;
-        if !target.has_transactions(&described)? {
-            let engine = &described.storage_engine;
-            let problem = format!(
-                "the table is stored by {engine}, which has no transactions, so it is written row by row, and a stop in mid-write costs a new copy"
-            );
-            let finding =
-                if layout.key.is_empty() || refuses_mixed { Finding::error } else { Finding::warning };
-            findings.push(
-                finding(problem, "have InnoDB store it")
-                    .in_table(table)
-                    .with_sql(format!("ALTER TABLE {} ENGINE=InnoDB", Sql.table(table))),
-            );
-        }
+        findings.extend(transactions(target, &described)?);
         if let Some(names) = triggers.get(table) {
             let problem =
                 format!("replicated changes will fire these triggers a second time: {}", names.join(", "));

@@ -35,7 +35,7 @@ use wakeline_sql::{Dialect, list};
 
 use crate::catalog::Described;
 use crate::codec::json;
-use crate::connection::{Address, code};
+use crate::connection::{Address, code, malformed};
 use crate::database::Server;
 use crate::dialect::{LSN_TYPE, Sql};
 use crate::native::Native;
@@ -63,6 +63,8 @@ pub struct MysqlTarget {
     opening: Vec<String>,
     has_own_tables: bool,
     claimed: Option<String>,
+    /// The subscription and the claimant that it works for.
+    employer: Option<(String, u64)>,
 }
 
 struct Settings {
@@ -131,6 +133,7 @@ impl MysqlTarget {
             opening: Vec::new(),
             has_own_tables: false,
             claimed: None,
+            employer: None,
         })
     }
 
@@ -180,15 +183,6 @@ impl MysqlTarget {
         };
         found
             .ok_or_else(|| Error::new(ErrorKind::Transient, "the table has just been dropped").in_table(name))
-    }
-
-    fn has_transactions(&mut self, Described { storage_engine, .. }: &Described) -> Result<bool> {
-        let query = format!(
-            "SELECT 1 FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES' AND SAVEPOINTS = 'YES' AND ENGINE = {}",
-            Sql.literal(storage_engine)
-        );
-        Ok(storage_engine == "InnoDB"
-            || !self.reading(|target| target.server.session.query(&query))?.is_empty())
     }
 
     /// Returns whether the transaction is new.
@@ -274,6 +268,20 @@ impl Target for MysqlTarget {
         Ok(stored)
     }
 
+    fn claimant(&mut self) -> Result<u64> {
+        match self.employer {
+            Some((_, claimant)) => Ok(claimant),
+            None => self.reading(|it| {
+                it.server.session.row("SELECT CONNECTION_ID()")?.number(0).ok_or_else(malformed)
+            }),
+        }
+    }
+
+    fn work_for(&mut self, subscription: &str, claimant: u64) -> Result<()> {
+        self.employer = Some((subscription.into(), claimant));
+        Ok(())
+    }
+
     fn set_origin(&mut self, origin: &str) -> Result<()> {
         if self.settings.has_binlog {
             self.opening = progress::origin_mark(origin);
@@ -336,10 +344,14 @@ impl Target for MysqlTarget {
             let name = &described.table.name;
             // An account without this right is shown no triggers.
             let fires_triggers = !self.rights.on_table("TRIGGER", name) || triggers.contains_key(name);
-            let lacks_transactions = !self.has_transactions(described)?;
-            let (handle, may_upsert) = (self.bound.len(), !fires_triggers && !lacks_transactions);
+            if let Some(Finding { problem, sql, .. }) = check::transactions(self, described)? {
+                return Err(Error::new(ErrorKind::Setup, problem)
+                    .in_table(name)
+                    .with_fix(format_args!("run {}", sql[0])));
+            }
+            let (handle, may_upsert) = (self.bound.len(), !fires_triggers);
             self.bound.push(Bound::new(handle, &described.table, destination.layout, may_upsert));
-            bindings.push(Binding { handle, fires_triggers, lacks_transactions, ..Binding::default() });
+            bindings.push(Binding { handle, fires_triggers, ..Binding::default() });
         }
         Ok(bindings)
     }
@@ -413,7 +425,10 @@ impl Target for MysqlTarget {
 
     fn commit_rows(&mut self) -> Result<()> {
         self.end_transaction()?;
-        self.server.session.execute("COMMIT")
+        match &self.employer {
+            Some((subscription, claimant)) => progress::commit_for(&mut self.server, subscription, *claimant),
+            None => self.server.session.execute("COMMIT"),
+        }
     }
 }
 

@@ -1,12 +1,12 @@
 //! A subscription's rows in Wakeline's own tables, which are in the URL's database.
 
-use wakeline_core::contract::{Commit, StoredProgress};
+use wakeline_core::contract::{Commit, Identity, StoredProgress};
 use wakeline_core::{Error, ErrorKind, Result};
-use wakeline_sql::progress::{ProgressSql, overtaken};
+use wakeline_sql::progress::{ProgressSql, overtaken, unclaimed};
 use wakeline_sql::{Dialect, list};
 
 use crate::ORIGIN_TABLE;
-use crate::connection::{Session, code};
+use crate::connection::{Session, code, lock_name};
 use crate::database::Server;
 use crate::dialect::Sql;
 
@@ -22,10 +22,13 @@ pub const TABLES: [(&str, &str); 3] = [
         "subscription varbinary(1024) PRIMARY KEY, revision bigint NOT NULL, checkpoint longtext NOT NULL",
     ),
 ];
-/// Fails unless the statement before it found one row, and so keeps those after it from running.
-const REQUIRE_ONE_ROW: &str = "SET sql_safe_updates = IF(ROW_COUNT() = 1, 0, 2)";
 /// How much SQL a commit sends at once.
 const COMMAND_BYTES: usize = 256 << 10;
+
+/// A statement that fails unless `condition` holds, and so keeps those after it from running.
+fn require(condition: &str) -> String {
+    format!("SET sql_safe_updates = IF({condition}, 0, 2)")
+}
 
 /// A statement of [`ProgressSql`], after one that sets its parameters.
 fn with(statement: &str, values: &[&str]) -> String {
@@ -74,6 +77,25 @@ pub fn names(session: &mut Session) -> Result<Vec<String>> {
     Ok(rows.iter().map(|row| row.text(0).into()).collect())
 }
 
+fn claim_name(subscription: &str, identity: &Identity) -> String {
+    format!("subscription {subscription} in {}", identity.name)
+}
+
+/// Commits, unless `claimant` has lost the subscription's lock.
+pub fn commit_for(
+    Server { session, identity, .. }: &mut Server,
+    subscription: &str,
+    claimant: u64,
+) -> Result<()> {
+    let lock = lock_name(&claim_name(subscription, identity));
+    match session.execute(&format!("{}; COMMIT", require(&format!("IS_USED_LOCK({lock}) = {claimant}")))) {
+        Err(_) if session.error_code == code::BAD_SETTING => {
+            session.execute("ROLLBACK").and(Err(unclaimed()))
+        }
+        outcome => outcome,
+    }
+}
+
 /// Takes the subscription's lock for good, and runs `work` while no other subscription makes or drops the tables.
 fn alone<T>(
     server: &mut Server,
@@ -81,7 +103,7 @@ fn alone<T>(
     work: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<T> {
     let Server { session, identity, .. } = server;
-    if let Err(holder) = session.try_lock(&format!("subscription {subscription} in {}", identity.name))? {
+    if let Err(holder) = session.try_lock(&claim_name(subscription, identity))? {
         let cause = format!("another Wakeline process is running subscription {subscription}");
         return Err(Error::new(ErrorKind::Transient, cause).with_fix(format_args!(
             "stop that process first; if its machine is gone, run KILL {holder} on the target"
@@ -149,7 +171,7 @@ pub fn commit(session: &mut Session, subscription: &str, commit: Commit<'_>, flu
     }
     command += &with(&sql.advance, &[subscription, &commit.revision.to_string(), commit.checkpoint]);
     let flush = if flushes { "; FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS" } else { "" };
-    match session.execute(&format!("{command} {REQUIRE_ONE_ROW}; COMMIT{flush}")) {
+    match session.execute(&format!("{command} {}; COMMIT{flush}", require("ROW_COUNT() = 1"))) {
         Err(_) if session.error_code == code::BAD_SETTING => {
             session.execute("ROLLBACK").and(Err(overtaken()))
         }

@@ -47,6 +47,8 @@ pub struct PostgresTarget {
     /// What opens a transaction that writes rows.
     begin: String,
     claim: Option<Claim>,
+    /// The subscription and the claimant that it works for.
+    employer: Option<(String, u64)>,
     names: Names,
 }
 
@@ -79,6 +81,7 @@ impl PostgresTarget {
             transaction: Transaction::None,
             begin: BEGIN.into(),
             claim: None,
+            employer: None,
             names: Names::default(),
         })
     }
@@ -140,6 +143,20 @@ impl Target for PostgresTarget {
         Ok(stored)
     }
 
+    fn claimant(&mut self) -> Result<u64> {
+        match self.employer {
+            Some((_, claimant)) => Ok(claimant),
+            None => {
+                self.server.session.value("SELECT pg_catalog.pg_backend_pid()", &[]).map(|id: i32| id as u64)
+            }
+        }
+    }
+
+    fn work_for(&mut self, subscription: &str, claimant: u64) -> Result<()> {
+        self.employer = Some((subscription.into(), claimant));
+        Ok(())
+    }
+
     /// A replication origin would take more rights than a logical message does.
     fn set_origin(&mut self, origin: &str) -> Result<()> {
         if self.server.session.value("SELECT current_setting('wal_level') = 'logical'", &[])? {
@@ -184,7 +201,6 @@ impl Target for PostgresTarget {
                 children: effects.children,
                 fires_triggers: !effects.triggers.is_empty(),
                 takes_dump: bound.columns.iter().all(|column| column.portable_binary),
-                lacks_transactions: false,
             });
             self.bound.push(bound);
         }
@@ -260,6 +276,13 @@ impl Target for PostgresTarget {
     }
 
     fn commit_rows(&mut self) -> Result<()> {
-        self.end("COMMIT")
+        match self.employer.as_ref().filter(|_| self.transaction != Transaction::None) {
+            None => self.end("COMMIT"),
+            Some((subscription, claimant)) => {
+                progress::commit_for(&self.server.session, subscription, *claimant)?;
+                self.transaction = Transaction::None;
+                Ok(())
+            }
+        }
     }
 }

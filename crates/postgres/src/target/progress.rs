@@ -6,7 +6,8 @@ use tokio_postgres::Statement;
 use tokio_postgres::error::SqlState;
 use wakeline_core::contract::{Commit, Durability, StoredProgress};
 use wakeline_core::{Error, ErrorKind, Result};
-use wakeline_sql::progress::{ProgressSql, overtaken};
+use wakeline_sql::Dialect;
+use wakeline_sql::progress::{ProgressSql, overtaken, unclaimed};
 
 use crate::OWN_SCHEMA;
 use crate::catalog::TABLE_OID;
@@ -66,8 +67,28 @@ pub fn forget(session: &Session, subscription: &str) -> Result<()> {
     session.execute("SET LOCAL synchronous_commit = on; COMMIT")
 }
 
+fn lock_name(subscription: &str) -> String {
+    format!("wakeline subscription {subscription}")
+}
+
+/// Commits, unless `claimant` has lost the subscription's lock.
+pub fn commit_for(session: &Session, subscription: &str, claimant: u64) -> Result<()> {
+    let commit = format!(
+        "SELECT 1 / count(*) FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND granted AND pid = {claimant}
+           AND classid::bigint << 32 | objid::bigint = pg_catalog.hashtextextended({}, 0); COMMIT",
+        Sql.literal(&lock_name(subscription))
+    );
+    let committed = session.run(async {
+        match session.client.batch_execute(&commit).await {
+            Err(error) if error.code() == Some(&SqlState::DIVISION_BY_ZERO) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    })?;
+    if committed { Ok(()) } else { Err(unclaimed()) }
+}
+
 fn lock(session: &Session, subscription: &str) -> Result<()> {
-    if session.try_lock(&format!("wakeline subscription {subscription}"))? {
+    if session.try_lock(&lock_name(subscription))? {
         return Ok(());
     }
     Err(Error::new(

@@ -229,6 +229,14 @@ impl Target for SqliteTarget {
         Ok(stored.unwrap_or_default())
     }
 
+    fn claimant(&mut self) -> Result<u64> {
+        Err(one_writer())
+    }
+
+    fn work_for(&mut self, _: &str, _: u64) -> Result<()> {
+        Err(one_writer())
+    }
+
     fn set_origin(&mut self, origin: &str) -> Result<()> {
         self.relay.origin = origin.into();
         Ok(())
@@ -348,6 +356,10 @@ impl Target for SqliteTarget {
     fn commit_rows(&mut self) -> Result<()> {
         self.end(|_, _| Ok(()))
     }
+}
+
+fn one_writer() -> Error {
+    Error::new(ErrorKind::Usage, "SQLite takes one writer at a time")
 }
 
 struct Load<'a> {

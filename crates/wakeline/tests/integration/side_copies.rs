@@ -82,3 +82,29 @@ fn a_table_that_is_written_as_it_joins_survives_kills() {
         assert!(!process.stop().stderr.contains("drifted"));
     }
 }
+
+#[test]
+fn a_further_connection_commits_nothing_once_the_claim_is_lost() {
+    use wakeline_core::contract::Connector;
+
+    for engine in [Engine::POSTGRES, Engine::MARIADB, Engine::MYSQL] {
+        let database = engine.database().with(&format!("{NOTES}\nINSERT INTO notes VALUES (1, 1)"));
+        let connector: Box<dyn Connector> = match engine {
+            Engine::Postgres(_) => Box::new(wakeline_postgres::Postgres::new(&database.url).unwrap()),
+            _ => Box::new(wakeline_mysql::Mysql::new(&database.url).unwrap()),
+        };
+        let [mut first, mut further, mut next] =
+            [(); 3].map(|()| connector.target(&Default::default()).unwrap());
+        first.claim("reporting").unwrap();
+        further.work_for("reporting", first.claimant().unwrap()).unwrap();
+        let mut write = || {
+            further.execute(&["UPDATE notes SET n = n + 1".into()]).unwrap();
+            further.commit_rows()
+        };
+        write().unwrap();
+        drop(first);
+        next.claim("reporting").unwrap();
+        assert_eq!(write().unwrap_err().kind(), wakeline_core::ErrorKind::Transient);
+        assert_eq!(database.number("SELECT n FROM notes"), 2);
+    }
+}

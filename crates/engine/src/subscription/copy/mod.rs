@@ -264,7 +264,8 @@ impl Copier<'_> {
         mut loaded: impl FnMut(&mut Session<'_>, usize) -> Result<()>,
     ) -> Result<()> {
         if ranges.len() > 1 && self.subscription.connectors()?[1].traits().parallel_writes {
-            return self.load_in_parallel(ranges, |at| loaded(session, at));
+            let claimant = session.target.claimant()?;
+            return self.load_in_parallel(claimant, ranges, |at| loaded(session, at));
         }
         ranges.chunk_by(|a, b| a.0 == b.0).try_for_each(|table| {
             let at = table[0].0;
@@ -276,6 +277,7 @@ impl Copier<'_> {
     /// Calls `loaded` on this thread for each table whose last range is in.
     fn load_in_parallel(
         &self,
+        claimant: u64,
         ranges: &[(usize, Range)],
         mut loaded: impl FnMut(usize) -> Result<()>,
     ) -> Result<()> {
@@ -289,7 +291,8 @@ impl Copier<'_> {
                 threads.spawn(move || {
                     let claimed = std::iter::from_fn(|| ranges.get(next.fetch_add(1, Ordering::Relaxed)..));
                     let report = |outcome| drop(done.send(outcome));
-                    self.load_ranges(claimed, |at| report(Ok(at))).unwrap_or_else(|error| report(Err(error)));
+                    self.load_ranges(claimant, claimed, |at| report(Ok(at)))
+                        .unwrap_or_else(|error| report(Err(error)));
                 });
             }
             drop(done);
@@ -306,11 +309,11 @@ impl Copier<'_> {
     /// Loads the first range of each list that it claims. The rest are those that nobody had claimed by then.
     fn load_ranges<'r>(
         &self,
+        claimant: u64,
         claimed: impl Iterator<Item = &'r [(usize, Range)]>,
         loaded: impl Fn(usize),
     ) -> Result<()> {
-        let mut target = self.subscription.open_target()?;
-        target.set_origin(self.link.capture())?;
+        let mut target = self.subscription.open_helper(self.link, claimant)?;
         let mut bound = HashMap::new();
         for ranges in claimed {
             let Some(&(at, range)) = ranges.first() else { break };

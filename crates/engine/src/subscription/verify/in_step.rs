@@ -36,9 +36,8 @@ pub struct Aligned {
 
 type Taken = Result<(Box<dyn Source>, Position, Box<dyn Snapshot>)>;
 
-enum Try<T> {
+enum Try {
     Aligned(Aligned),
-    Worked(T),
     /// The snapshot waits for transactions on the source, and the subscription has gone on without it.
     Late(Receiver<Taken>),
 }
@@ -59,35 +58,26 @@ impl Subscription<'_> {
         patiently(cancel, || self.in_step(tables, false, cancel, compare))
     }
 
-    /// Runs `work` on both sides at one position, as a rule while the subscription goes on. With
+    /// Runs `work` on both sides at one position, while the subscription goes on. With
     /// `holds_log`, the change log keeps what follows that position.
-    pub(super) fn in_step<T: Send + 'static>(
+    pub(super) fn in_step<T>(
         &self,
         tables: Tables<'_>,
         holds_log: bool,
         cancel: &Stop,
-        work: impl Fn(&Subscription<'_>, Aligned, &Stop) -> Result<T> + Clone + Send + 'static,
+        work: impl FnOnce(&Subscription<'_>, Aligned, &Stop) -> Result<T>,
     ) -> Result<T> {
         let mut patience = FIRST_PATIENCE;
         loop {
-            let (tables, stop, early) = (tables.cloned(), cancel.clone(), work.clone());
+            let tables = tables.cloned();
             let align = move |session: &mut Session<'_>| {
                 holds_log.then(|| session.hold_for_repair(false));
                 let turn = align(session, tables.as_ref(), patience)?;
                 holds_log.then(|| session.hold_for_repair(true));
-                match turn {
-                    // No view keeps such a table from changing, so the subscription must wait.
-                    Turn::Done(Try::Aligned(it))
-                        if it.tables.iter().any(|table| table.1.lacks_transactions) =>
-                    {
-                        early(session.subscription, it, &stop).map(|outcome| Turn::Done(Try::Worked(outcome)))
-                    }
-                    turn => Ok(turn),
-                }
+                Ok(turn)
             };
             match self.call(cancel, align)? {
                 Try::Aligned(aligned) => return work(self, aligned, cancel),
-                Try::Worked(outcome) => return Ok(outcome),
                 Try::Late(taken) => {
                     drop(self.project.board.wait_for(self.name, cancel, || taken.try_recv().ok())??);
                     patience *= 2;
@@ -97,11 +87,11 @@ impl Subscription<'_> {
     }
 }
 
-fn align<T>(
+fn align(
     session: &mut Session<'_>,
     tables: Option<&BTreeSet<String>>,
     patience: Duration,
-) -> Result<Turn<Try<T>>> {
+) -> Result<Turn<Try>> {
     let Session { subscription, link, .. } = *session;
     let is_chosen = |route: &&Route| tables.is_none_or(|tables| tables.contains(&route.record));
     let names: Vec<_> = session

@@ -112,8 +112,7 @@ impl Subscription<'_> {
             let find = move |it: &Subscription<'_>, aligned, cancel: &Stop| {
                 find(it, aligned, &skipped, renews_all, cancel)
             };
-            let mut findings =
-                patiently(cancel, || self.in_step(tables.as_ref(), true, cancel, find.clone()))?;
+            let mut findings = patiently(cancel, || self.in_step(tables.as_ref(), true, cancel, &find))?;
             for (record, report) in findings.reports.drain(..) {
                 let problem = report.problem.clone();
                 let first = reports.entry(record).or_insert(report);

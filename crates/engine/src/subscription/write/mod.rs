@@ -11,8 +11,8 @@
 //!    constraint only at the end of a statement;
 //! 5. one change at a time, which mends drift or names the row that the target refuses.
 //!
-//! A table without transactions can undo nothing, so it gets only the last. A CCD table's changes
-//! come as its finished rows: to be appended or, where it is condensed, to stand for their keys.
+//! A CCD table's changes come as its finished rows: to be appended or, where it is condensed, to stand
+//! for their keys.
 
 mod careful;
 mod script;
@@ -77,12 +77,6 @@ pub struct Run<'a> {
     items: Vec<Item<'a>>,
     script: Script<'a>,
     arrangement: &'a Arrangement,
-}
-
-impl Run<'_> {
-    pub fn writes(&self, route: usize) -> bool {
-        self.items.iter().any(|item| item.route as usize == route)
-    }
 }
 
 impl Arrangement {
@@ -202,10 +196,6 @@ impl Writer {
         self.quarantine.as_mut().map_or(Ok(None), |quarantine| quarantine.sift(routes, items))
     }
 
-    fn can_undo(&self, item: &Item<'_>) -> bool {
-        !self.binding(item.route as usize).lacks_transactions
-    }
-
     fn lanes(&self) -> &[Lane] {
         &self.arrangement.lanes
     }
@@ -285,14 +275,10 @@ impl Writer {
         if let Some(rest) = self.sift(routes, items)? {
             return self.write_items(target, routes, rest);
         }
-        let mut can_undo = true;
         for run in items.chunk_by(|a, b| a.route == b.route) {
             self.tally(run[0].route as usize).changes += run.len() as u64;
-            can_undo &= self.can_undo(&run[0]);
         }
-        let stands = if !can_undo {
-            false
-        } else if std::ptr::eq(*arrangement, &*self.arrangement) {
+        let stands = if std::ptr::eq(*arrangement, &*self.arrangement) {
             self.stands(target, script)?
         } else {
             self.try_folded(target, items, |group| self.arrangement.tactics[group])?
@@ -318,9 +304,6 @@ impl Writer {
         items: &[Item<'_>],
         has_failed: bool,
     ) -> Result<()> {
-        if !items.iter().all(|item| self.can_undo(item)) {
-            return careful::write(self, target, routes, items);
-        }
         let at = self.lanes()[items[0].route as usize].group;
         let group = self.groups[at];
         for tactic in self.tactics(at).skip(usize::from(has_failed)) {

@@ -55,8 +55,7 @@ fn check_names_what_would_go_wrong_and_a_refused_row_is_named() {
         let outcome = pair.run("check", &["--json"]).exits(1);
         finding(&outcome, "error", &["words", "for equal"]);
         finding(&outcome, "warning", &["count_updates"]);
-        let severity = if flavor == Flavor::Mysql { "error" } else { "warning" };
-        pair.target.sql(finding(&outcome, severity, &["MyISAM"])["sql"][0].as_str().unwrap());
+        pair.target.sql(finding(&outcome, "error", &["MyISAM"])["sql"][0].as_str().unwrap());
         pair.target.sql("DROP TABLE words");
         assert_has(&pair.once(&[]).exits(1).stderr, &["items", "id=17"]);
         assert_eq!(pair.target.count("items"), 0);
@@ -64,33 +63,14 @@ fn check_names_what_would_go_wrong_and_a_refused_row_is_named() {
 }
 
 #[test]
-fn a_table_without_transactions_is_right_or_stale() {
-    let tables = |engine| {
-        format!(
-            "CREATE TABLE heap (id bigint PRIMARY KEY, seat bigint UNIQUE) {engine};
-             CREATE TABLE later (id bigint PRIMARY KEY, seat bigint);"
-        )
-    };
-    let source = sqlite()
-        .with(&tables(""))
-        .with("INSERT INTO heap VALUES (1, 1), (2, 2); INSERT INTO later VALUES (1, 1)");
-    let pair = pair(source, database(Flavor::Mariadb).with(&tables("ENGINE=MyISAM")));
+fn a_table_that_loses_its_transactions_is_refused_from_then_on() {
+    let pair = pair(sqlite().with("CREATE TABLE heap (id integer PRIMARY KEY)"), database(Flavor::Mariadb));
     pair.catch_up();
-    // Folded, this swap would be an attempt that has to be undone.
-    pair.source.sql(
-        "INSERT INTO heap VALUES (3, 3); UPDATE heap SET seat = 9 WHERE id = 1;
-         UPDATE heap SET seat = 1 WHERE id = 2; UPDATE heap SET seat = 2 WHERE id = 1",
-    );
+    for engine in ["MEMORY", "MyISAM", "Aria"] {
+        pair.target.sql(&format!("ALTER TABLE heap ENGINE={engine}"));
+        pair.once(&[]).exits(1).complains(&[engine, "ENGINE=InnoDB"]);
+    }
+    pair.target.sql("ALTER TABLE heap ENGINE=InnoDB");
+    pair.source.sql("INSERT INTO heap VALUES (1)");
     pair.catch_up();
-    assert_eq!(pair.wakeline.drift(), 0);
-
-    let mut blocker = pair.target.session();
-    blocker.sql("BEGIN; UPDATE later SET seat = 5");
-    pair.source.sql("BEGIN; UPDATE heap SET id = 4 WHERE id = 1; UPDATE later SET seat = 2; COMMIT");
-    let mut process = pair.spawn("replicate", &[]);
-    process.wait_until("half of the transaction", || pair.target.count("heap WHERE id = 4") == 1);
-    process.kill();
-    blocker.sql("ROLLBACK");
-    pair.once(&[]).exits(1).complains(&["heap", "broke off"]);
-    pair.catch_up_with(&["--existing", "replace"]);
 }
