@@ -26,7 +26,7 @@ struct Case {
 }
 
 const SUBSCRIPTION: &str = "[subscription.copy]\nsource = 'source'\ntarget = 'target'\ntables = ['big']";
-const CONDENSE: &str = "[condense.lake]\nsource = 'source'\ninitial = true";
+const CONDENSE: &str = "[condense.lake]\nsource = 'source'\nto = 'lake'\ninitial = true";
 
 pub fn measure(options: &Options, postgres: Kind, input: Input) {
     let engines = [("PostgreSQL", postgres), ("MySQL", Kind::Mysql(Flavor::Mysql))];

@@ -10,8 +10,9 @@ use wakeline_core::upgrade::Fill;
 use wakeline_core::{Cell, Change, Context, Error, ErrorKind, Offset, Result, Row, Stop};
 
 use super::continuity::Landmark;
+use super::lookout::Lookout;
 use super::pgoutput::{Input, Message, Relation, malformed};
-use super::shape::{Labels, Lookout, Past, Shape};
+use super::shape::{Labels, Past, Shape};
 use crate::ORIGIN_MESSAGE;
 use crate::catalog::Lineage;
 use crate::connection::{Address, Session};
@@ -133,10 +134,12 @@ impl Decoder {
             return self.outdated();
         }
         let reading = match table {
-            Some(table) => match self.lookout.look(&self.tables[table].1, relation.oid, self.xid())? {
-                Some(is_in_order) => Some(self.reading(table, relation, is_in_order)),
-                None => return self.outdated(),
-            },
+            Some(table) => {
+                match self.lookout.look(&self.tables, table, relation.oid, &self.transaction.context)? {
+                    Some(is_in_order) => Some(self.reading(table, relation, is_in_order)),
+                    None => return self.outdated(),
+                }
+            }
             None => None,
         };
         self.relations.insert(relation.oid, reading);

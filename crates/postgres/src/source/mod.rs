@@ -8,6 +8,7 @@ mod catch_up;
 mod check;
 mod continuity;
 mod decoder;
+mod lookout;
 mod pgoutput;
 mod progress;
 mod publication;

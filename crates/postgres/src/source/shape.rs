@@ -5,17 +5,13 @@
 //! length of the list mostly leaves one choice. Where it leaves several, the names must single one out,
 //! and the transactions that dropped columns must bear it out. Otherwise the rows are not read.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use foldhash::HashMap;
 use wakeline_core::contract::{Captured, Former};
 use wakeline_core::upgrade::Fill;
-use wakeline_core::{Cell, Layout, Result, Row, Stop};
+use wakeline_core::{Cell, Layout, Row};
 
 use super::pgoutput::{Relation, RelationColumn};
 use crate::catalog::{ColumnMarks, Lineage};
-use crate::connection::{Address, Session};
 
 /// A search that takes more steps finds nothing.
 const MOST_STEPS: usize = 1_000_000;
@@ -193,56 +189,4 @@ impl Labels {
         }
         true
     }
-}
-
-/// Asks the catalog whether a description still holds. If it does, rows are not of a later shape.
-pub struct Lookout {
-    address: Arc<Address>,
-    stop: Stop,
-    session: Option<Session>,
-}
-
-impl Lookout {
-    pub fn new(address: &Arc<Address>, stop: &Stop) -> Self {
-        Self { address: address.clone(), stop: stop.clone(), session: None }
-    }
-
-    /// `None` if the table has been altered, or else whether this partition has its columns in the same order.
-    pub fn look(&mut self, lineage: &Lineage, partition: u32, xid: u32) -> Result<Option<bool>> {
-        // The server may have closed a session that lay idle.
-        if let Some(Ok(answer)) = self.session.as_ref().map(|session| look(session, lineage, partition, xid))
-        {
-            return Ok(answer);
-        }
-        look(self.session.insert(Session::open(&self.address, &self.stop)?), lineage, partition, xid)
-    }
-}
-
-fn look(session: &Session, lineage: &Lineage, partition: u32, xid: u32) -> Result<Option<bool>> {
-    // A commit can be decoded a moment before it is visible.
-    while session.value(
-        "WITH held AS (SELECT * FROM pg_catalog.pg_locks WHERE granted)
-         SELECT EXISTS (SELECT FROM held own JOIN held other USING (virtualtransaction)
-           WHERE own.transactionid::text = $1 AND other.relation = $2 AND other.mode = 'AccessExclusiveLock')",
-        &[&xid.to_string(), &lineage.oid],
-    )? {
-        session.stop().sleep(Duration::from_millis(10))?;
-    }
-    let rows = session.query(
-        "SELECT attrelid, attname::text, attnum, xmin::text::oid FROM pg_catalog.pg_attribute
-         WHERE attrelid IN ($1, $2) AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-        &[&lineage.oid, &partition],
-    )?;
-    let of = |oid: u32| rows.iter().filter(move |row| row.get::<_, u32>(0) == oid);
-    let names = |oid| of(oid).map(|row| row.get::<_, &str>(1));
-    let is_as_described = |row: &tokio_postgres::Row| {
-        let marks = lineage.columns.get(row.get::<_, &str>(1));
-        marks.is_some_and(|marks| (marks.number, marks.altered_by) == (row.get(2), row.get(3)))
-    };
-    let width: Option<i16> =
-        session.value("SELECT (SELECT relnatts FROM pg_catalog.pg_class WHERE oid = $1)", &[&lineage.oid])?;
-    let holds = width == Some(lineage.width)
-        && of(lineage.oid).count() == lineage.columns.len()
-        && of(lineage.oid).all(is_as_described);
-    Ok(holds.then(|| names(partition).eq(names(lineage.oid))))
 }

@@ -15,15 +15,13 @@ use crate::connection::Session;
 
 impl Tracer for PostgresSource {
     fn new_names(&mut self, tables: &[&Earlier], _: &Position) -> Result<Vec<Option<TableName>>> {
-        let name = |earlier: &&Earlier| {
-            let rows = self.server.session.query(
-                "SELECT n.nspname::text, c.relname::text FROM pg_catalog.pg_class c
-                 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1",
-                &[&Lineage::of(&earlier.captured.table).oid],
-            )?;
-            Ok(rows.first().map(|row| table_name(row, 0)))
-        };
-        tables.iter().map(name).collect()
+        let oids: Vec<u32> = tables.iter().map(|earlier| Lineage::of(&earlier.captured.table).oid).collect();
+        let answers = self.server.session.query_each(
+            "SELECT n.nspname::text, c.relname::text FROM pg_catalog.pg_class c
+             JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1",
+            &oids.iter().map(|oid| [oid as _]).collect::<Vec<_>>(),
+        )?;
+        Ok(answers.iter().map(|rows| rows.first().map(|row| table_name(row, 0))).collect())
     }
 
     fn trace(&mut self, tables: &[(&Earlier, &Table)], _: &Position) -> Result<Vec<Descent>> {

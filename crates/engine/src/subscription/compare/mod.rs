@@ -5,6 +5,7 @@
 //! or only summed by their servers. The rows of the other buckets are read again from the same
 //! snapshots, and sorted by that hash on disk, which brings the two rows of each key together.
 
+mod glance;
 mod presence;
 mod report;
 mod scan;
@@ -12,6 +13,7 @@ mod sieve;
 mod sorter;
 mod spelling;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,6 +25,7 @@ use wakeline_core::{Context, Error, Micros, Result, Row, Stop, TableName};
 use super::Subscription;
 use super::mapping::{CountedRule, Mapping, Projection};
 use super::plan::Route;
+use glance::Equal;
 pub use presence::Presence;
 pub use report::{Comparison, DifferingKey, Kind};
 use scan::{BOTH, Scanner, Seen, Side};
@@ -40,6 +43,8 @@ pub struct Views<'a> {
     /// For rows that do not fit in memory.
     pub folder: PathBuf,
     cancel: &'a Stop,
+    /// By the target's table.
+    equal: Mutex<HashMap<TableName, Equal>>,
     /// Set for a subscription's own copy, which a pause breaks off too.
     copier: Option<Subscription<'a>>,
 }
@@ -61,6 +66,7 @@ impl<'a> Subscription<'a> {
             folder: if state.is_dir() { state } else { std::env::temp_dir() },
             cancel,
             copier: None,
+            equal: Mutex::default(),
         }
     }
 
@@ -181,9 +187,15 @@ impl Subject {
         comparison: &mut Comparison,
         mut counts: impl FnMut(&Difference<'_>) -> Result<bool>,
     ) -> Result<Summary> {
-        let (mut scanner, mut rule_uses) = (Scanner::new(views, self)?, Vec::new());
-        let counted = || rule_uses.extend(self.mapping.rules.iter().map(|rule| rule.uses.swap(0, Relaxed)));
-        let (sieve, unfit) = (Sieve::make(&mut scanner, counted)?, OnceLock::new());
+        comparison.not_compared.clone_from(&self.volatile);
+        if let Some(Equal { rows, rule_uses }) = views.equal.lock().get(&self.target).cloned() {
+            [comparison.source_rows, comparison.target_rows] = rows;
+            return Ok(Summary { unfit: None, rule_uses });
+        }
+        let mut scanner = Scanner::new(views, self)?;
+        let (mut sieve, unfit) = (Sieve::coarse(&mut scanner)?, OnceLock::new());
+        let rule_uses = self.take_rule_uses();
+        sieve.refine(&mut scanner)?;
         if sieve.suspects > 0.0 {
             let sorter = Mutex::new(Sorter::new(&views.folder));
             scanner.each_row(BOTH, |(): &mut (), Seen { side, key, row, unfit: error, place, .. }| {
@@ -200,8 +212,11 @@ impl Subject {
             })?;
         }
         [comparison.source_rows, comparison.target_rows] = sieve.rows;
-        comparison.not_compared.clone_from(&self.volatile);
         Ok(Summary { unfit: unfit.into_inner(), rule_uses })
+    }
+
+    fn take_rule_uses(&self) -> Vec<u64> {
+        self.mapping.rules.iter().map(|rule| rule.uses.swap(0, Relaxed)).collect()
     }
 
     /// The count and the sum of the target's rows, which tell whether it has changed between two views.

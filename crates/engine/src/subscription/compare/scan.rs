@@ -10,6 +10,7 @@ use super::{Subject, Views};
 
 /// For each side. More than this machine's cores would only take turns.
 const MOST_READERS: usize = 4;
+const FEW_ROWS: u64 = 100_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -37,18 +38,27 @@ pub struct Scanner<'a> {
     pub views: &'a Views<'a>,
     pub subject: &'a Subject,
     ranges: [Vec<Range>; 2],
+    /// The larger estimate of the two sides.
+    estimated_rows: u64,
     /// If set, only the rows in these of the databases' own buckets are read.
     pub buckets: Option<Vec<usize>>,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(views: &'a Views<'a>, subject: &'a Subject) -> Result<Self> {
-        let mut scanner = Self { views, subject, ranges: Default::default(), buckets: None };
+        let mut scanner =
+            Self { views, subject, ranges: Default::default(), estimated_rows: 0, buckets: None };
         for &side in BOTH {
             let (snapshot, table, _) = scanner.parts(side);
-            scanner.ranges[side as usize] = scanner.locate(side, snapshot.divide(table))?.ranges;
+            let division = scanner.locate(side, snapshot.divide(table))?;
+            scanner.ranges[side as usize] = division.ranges;
+            scanner.estimated_rows = scanner.estimated_rows.max(division.estimated_rows.unwrap_or(0));
         }
         Ok(scanner)
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.estimated_rows <= FEW_ROWS && self.ranges.iter().all(|ranges| ranges.len() <= 1)
     }
 
     pub fn parts(&self, side: Side) -> (&'a dyn Snapshot, &'a TableName, &'a Layout) {

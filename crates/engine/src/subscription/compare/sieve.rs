@@ -33,8 +33,8 @@ struct Tally {
 }
 
 impl Sieve {
-    /// `counted` is called once each row of the source has gone through the mapping just once.
-    pub fn make(scanner: &mut Scanner<'_>, counted: impl FnOnce()) -> Result<Self> {
+    /// Each row of the source goes through the mapping just once.
+    pub fn coarse(scanner: &mut Scanner<'_>) -> Result<Self> {
         let mut sieve = Self::default();
         let mapping = &scanner.subject.mapping;
         if mapping.is_identity
@@ -45,19 +45,22 @@ impl Sieve {
         } else {
             sieve.sift_coarsely(scanner)?;
         }
-        counted();
+        Ok(sieve)
+    }
+
+    pub fn refine(&mut self, scanner: &mut Scanner<'_>) -> Result<()> {
         for reading in 0..MOST_FINE_READINGS {
             // Where most rows are known to differ, no finer mesh would hold back many.
-            let (before, surplus) = (sieve.suspects, sieve.rows[0].abs_diff(sieve.rows[1]));
+            let (before, surplus) = (self.suspects, self.rows[0].abs_diff(self.rows[1]));
             if before <= FEW_ROWS.max(surplus as f64 * 2.0) {
                 break;
             }
-            sieve.sift_finely(scanner, COARSE_BITS + reading * FINE_BITS)?;
-            if sieve.suspects > before * 0.7 {
+            self.sift_finely(scanner, COARSE_BITS + reading * FINE_BITS)?;
+            if self.suspects > before * 0.7 {
                 break;
             }
         }
-        Ok(sieve)
+        Ok(())
     }
 
     #[inline]

@@ -46,6 +46,7 @@ impl Subscription<'_> {
     pub fn verify_in_step(&self, tables: Tables<'_>, cancel: &Stop) -> Result<Vec<Comparison>> {
         let compare = |subscription: &Subscription<'_>, aligned: Aligned, cancel: &Stop| {
             let views = subscription.views(aligned.snapshots.each_ref().map(|it| &**it), cancel);
+            views.glance_at(&aligned.tables.iter().map(|it| Subject::of(&it.0)).collect::<Vec<_>>())?;
             let compare = |(route, _, mut comparison): (Route, Binding, Comparison)| {
                 let subject = Subject::of(&route);
                 if subject.is_comparable(&mut comparison) {

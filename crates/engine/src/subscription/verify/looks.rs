@@ -152,6 +152,7 @@ impl Subscription<'_> {
         }
         let (snapshots, mut room) = (self.view_both()?, MOST_KEYS);
         let views = self.views(snapshots.each_ref().map(|it| &**it), cancel);
+        views.glance_at(&tables.iter().map(|it| it.subject).collect::<Vec<_>>())?;
         tables.iter_mut().try_for_each(|table| table.look_first(&views, &mut room))?;
         let mut suspect: Vec<_> = tables.iter_mut().filter(|table| !table.suspects.is_empty()).collect();
         let is_decided = match &mut feeder {

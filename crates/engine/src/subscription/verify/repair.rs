@@ -154,7 +154,7 @@ fn aftermath(Session { target, routes, ledger, .. }: &mut Session<'_>) -> Result
 
 fn find(
     subscription: &Subscription<'_>,
-    Aligned { offset, snapshots, session, tables }: Aligned,
+    Aligned { offset, snapshots, session, mut tables }: Aligned,
     skipped: &BTreeSet<String>,
     renews_all: bool,
     cancel: &Stop,
@@ -163,7 +163,9 @@ fn find(
     let mut findings =
         Findings { offset, session, reports: Vec::new(), patches: Vec::new(), to_merge: Vec::new() };
     let (logs_cascades, mut room) = (subscription.connectors()?[0].traits().logs_cascades, MOST_KEYS);
-    for (route, binding, mut report) in tables.into_iter().filter(|it| !skipped.contains(&it.0.record)) {
+    tables.retain(|it| !skipped.contains(&it.0.record));
+    views.glance_at(&tables.iter().map(|it| Subject::of(&it.0)).collect::<Vec<_>>())?;
+    for (route, binding, mut report) in tables {
         let (subject, record) = (Subject::of(&route), route.record.clone());
         if let Some(ccd) = route.mapping.ccd.as_ref().filter(|_| route.mapping.is_history()) {
             subject.is_comparable(&mut report);

@@ -164,3 +164,27 @@ fn changes_flow_while_a_comparison_waits() {
     verify.finish().succeeds().prints(&["items: equal"]);
     process.stop();
 }
+
+#[test]
+fn among_many_small_tables_just_those_that_differ_are_found_and_mended() {
+    for route in [POSTGRES_ROUTE, Route { source: Engine::MARIADB, target: Engine::Sqlite }] {
+        let pair = pair(route.source.database(), route.target.database());
+        for at in 1..=9 {
+            pair.source.sql(&format!(
+                "CREATE TABLE t{at} (id integer PRIMARY KEY, amount integer);
+                 INSERT INTO t{at} SELECT i, 0 FROM {{numbers}} WHERE i <= {at};"
+            ));
+        }
+        pair.catch_up();
+        pair.target.sql("UPDATE t3 SET amount = 1 WHERE id = 2;\nDELETE FROM t8 WHERE id = 1");
+        for (options, status) in [(&["--json"][..], 1), (&["--json", "--repair"], 0)] {
+            let report = pair.run("verify", options).exits(status).json();
+            for at in 1..=9 {
+                let table = entry(&report["tables"], "table", &format!("t{at}"));
+                assert_eq!(table["source_rows"], at, "{report}");
+                assert_eq!(table["differing"], u64::from(at == 3 || at == 8), "{report}");
+            }
+        }
+        pair.assert_equal();
+    }
+}
