@@ -124,21 +124,21 @@ fn many_columns(source: &Database, scale: f64) -> Case {
     }
 }
 
-/// Rows of a kilobyte, a megabyte to a transaction.
+/// Updates to rows of a kilobyte, a megabyte to a transaction. No row comes twice in one of Wakeline's batches.
 fn long_backlog(scale: f64) -> Case {
     let megabytes = (10_000.0 * scale).ceil() as u64;
-    let insert = |at: u64| {
+    let update = |at: u64| {
+        let (first, tidy) = (at % 200 * 1000, if at.is_multiple_of(200) { ";\nVACUUM big" } else { "" });
         format!(
-            "INSERT INTO big SELECT {at}000 + i, repeat(md5(({at}000 + i)::text), 31) FROM generate_series(0, 999) AS i"
+            "UPDATE big SET body = repeat(md5(id || ' {at}'), 31) WHERE id >= {first} AND id < {first} + 1000{tidy}"
         )
     };
+    let unhurried = std::iter::once("SET synchronous_commit = off".into());
     Case {
         size: format!("a backlog of {megabytes} MB"),
         create: "CREATE TABLE big (id int PRIMARY KEY, body text)".into(),
-        before_copy: Vec::new(),
-        after_copy: std::iter::once("SET synchronous_commit = off".into())
-            .chain((1..=megabytes).map(insert))
-            .collect(),
+        before_copy: vec!["INSERT INTO big SELECT generate_series(0, 199999)".into()],
+        after_copy: unhurried.chain((1..=megabytes).map(update)).collect(),
         digest: "SELECT concat_ws(' ', count(*), sum(hashtext(body)::bigint + id)) FROM big".into(),
     }
 }
