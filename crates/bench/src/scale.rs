@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use wakeline_testkit::{Database, Flavor, Postgres, Process, Wakeline, assert_equal};
+use wakeline_testkit::{Api, Database, Flavor, Postgres, Process, Wakeline, assert_equal};
 
+use crate::contender::console;
 use crate::report::print_table;
 use crate::rig::{Options, Rig};
 use crate::server::{Engine, Kind};
@@ -93,11 +94,16 @@ fn measure(rig: &Rig, name: &str, sources: &[Database]) {
     }
     figures
         .push(["changes a second".into(), format!("{:.0} (of {changes})", changes as f64 / stream.seconds)]);
-    let mut process = wakeline.spawn(&["run"]);
-    wakeline.wait_for_status(&mut process, "all to run", |status| {
-        status["running"] == true
-            && status["subscribers"].as_array().unwrap().iter().all(|it| it["state"] == "running")
-    });
+    let run = |arguments: &[&str]| {
+        let mut process = wakeline.spawn(arguments);
+        wakeline.wait_for_status(&mut process, "all to run", |status| {
+            status["running"] == true
+                && status["subscribers"].as_array().unwrap().iter().all(|it| it["state"] == "running")
+        });
+        process
+    };
+    figures.push(idle_with_a_console(run(&["run", "--listen", "0"])));
+    let process = run(&["run"]);
     figures.extend(idle(rig, &process));
     figures.extend([&["status"][..], &["registrations"], &["verify"], &["reload"]].map(time));
     process.stop();
@@ -106,6 +112,21 @@ fn measure(rig: &Rig, name: &str, sources: &[Database]) {
     }
     figures.push(time(&["teardown"]));
     print_table([name, ""], figures);
+}
+
+/// A console's cost is too small to show in a rate.
+fn idle_with_a_console(mut process: Process) -> [String; 2] {
+    const POLL: Duration = Duration::from_secs(2);
+    let api = Api::of(&mut process);
+    thread::sleep(SETTLE);
+    let (before, start) = (usage::cpu_seconds(process.id()), Instant::now());
+    while start.elapsed() < WATCH {
+        console::poll(&api);
+        thread::sleep(POLL);
+    }
+    let share = (usage::cpu_seconds(process.id()) - before) / start.elapsed().as_secs_f64() * 100.0;
+    process.stop();
+    ["idle with a console open, % of a core".into(), format!("Wakeline {share:.1}")]
 }
 
 fn idle(rig: &Rig, process: &Process) -> Vec<[String; 2]> {

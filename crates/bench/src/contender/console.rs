@@ -43,7 +43,7 @@ fn attach<'a, const IS_WATCHED: bool>(
 }
 
 /// All that any of the pages polls, and a scrape besides.
-fn poll(api: &Api) {
+pub fn poll(api: &Api) {
     let since = api.get("summary")["updated_at"].as_i64().expect("a time") - 4_000_000;
     for route in [&format!("history?after={since}"), "tables?limit=100", "errors"] {
         api.get(route);
