@@ -225,6 +225,11 @@ impl Parts {
         table.prerequisites = needs.prerequisites;
         lineage.spellings = needs.spellings;
         table.lineage = serde_json::to_string(&lineage).expect("a lineage is plain data");
+        // Every connection keeps a description of each of its tables.
+        table.lineage.shrink_to_fit();
+        table.columns.shrink_to_fit();
+        columns.shrink_to_fit();
+        stores.shrink_to_fit();
         Described { table, lineage, columns, stores }
     }
 

@@ -318,6 +318,11 @@ impl Copier<'_> {
         for ranges in claimed {
             let Some(&(at, range)) = ranges.first() else { break };
             if !bound.contains_key(&at) {
+                if !bound.is_empty() {
+                    // A connection forgets nothing that it has bound.
+                    drop(target);
+                    target = self.subscription.open_helper(self.link, claimant)?;
+                }
                 let tables: Vec<usize> =
                     ranges.chunk_by(|a, b| a.0 == b.0).take(BOUND_AHEAD).map(|it| it[0].0).collect();
                 let bindings = bind(&mut *target, tables.iter().map(|&at| &self.routes[at]))?;
