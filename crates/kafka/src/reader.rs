@@ -36,14 +36,7 @@ const BETWEEN_ENDS: Duration = Duration::from_millis(300);
 
 impl Topics for Kafka {
     fn reader(&self, stop: &Stop) -> Result<Box<dyn TopicReader>> {
-        let mut config = self.address.config();
-        SETTINGS.iter().for_each(|(name, value)| _ = config.set(*name, *value));
-        let client =
-            config.set("receive.message.max.bytes", "1000000000").create_with_context(Witness::default());
-        let (client, stop) = (client.map_err(|error| failure(&error))?, stop.clone());
-        let (slots, places, ends) = Default::default();
-        let (client, address) = (Some(client), self.address.clone());
-        Ok(Box::new(Reader { client, address, ends, stop, slots, places, looked: Instant::now() }))
+        Ok(Box::new(Reader::open(&self.address, &SETTINGS, stop)?))
     }
 
     fn join(&self, group: &str, topics: &[String]) -> Result<Box<dyn Member>> {
@@ -72,13 +65,15 @@ struct Place {
     oldest: i64,
     /// Set once such a message has come, or there can be none.
     next: Option<i64>,
+    /// Whether a message is known to be on its way.
+    expects: bool,
 }
 
 impl Place {
     fn new(wanted: i64, kept: &Range<i64>) -> Self {
         // The last batch has no other after it, so a late beginning there would not show.
         let begun = if kept.is_empty() { wanted } else { wanted.min(kept.end - 1) };
-        Self { wanted, begun, oldest: kept.start, next: None }
+        Self { wanted, begun, oldest: kept.start, next: None, expects: false }
     }
 
     /// Says whether a message is to be handed over, or else where to begin instead. Those brokers also repeat batches.
@@ -86,6 +81,7 @@ impl Place {
     fn pass(&mut self, offset: i64) -> Result<bool, i64> {
         if self.next.is_none() && offset > self.wanted && self.begun > self.oldest {
             self.begun = (self.begun - 8 * (self.wanted - self.begun + 16)).max(self.oldest);
+            self.expects = true;
             return Err(self.begun);
         }
         let is_new = self.next.is_none_or(|next| offset >= next);
@@ -109,6 +105,17 @@ impl Drop for Reader {
 }
 
 impl Reader {
+    fn open(address: &Address, settings: &[(&str, &str)], stop: &Stop) -> Result<Self> {
+        let mut config = address.config();
+        settings.iter().for_each(|(name, value)| _ = config.set(*name, *value));
+        let client =
+            config.set("receive.message.max.bytes", "1000000000").create_with_context(Witness::default());
+        let (client, stop) = (client.map_err(|error| failure(&error))?, stop.clone());
+        let (slots, places, ends) = Default::default();
+        let (client, address) = (Some(client), address.clone());
+        Ok(Self { client, address, ends, stop, slots, places, looked: Instant::now() })
+    }
+
     fn client(&self) -> &BaseConsumer<Witness> {
         self.client.as_ref().expect("it has not been dropped")
     }
@@ -143,19 +150,38 @@ impl Reader {
     }
 
     /// The client's position passes the markers of transactions. It may still be that of an earlier
-    /// assignment, until a message has come under this one.
+    /// assignment, until a message has come under this one. Among aborted records none ever does.
     fn tell_ends(&mut self, take: &mut dyn FnMut(usize, Arrival<'_>) -> Result<bool>) -> Result<()> {
         self.looked = Instant::now();
         for partition in self.client().position().map_err(|error| failure(&error))?.elements() {
             let slot = self.slot(partition.topic(), partition.partition());
-            if let (Some(slot), Offset::Offset(end)) = (slot, partition.offset())
-                && self.places[slot].next.is_some_and(|next| next < end)
-            {
+            let (Some(slot), Offset::Offset(end)) = (slot, partition.offset()) else { continue };
+            let Place { wanted, oldest, next, expects, .. } = self.places[slot];
+            let has_passed = match next {
+                Some(next) => next < end,
+                None if expects || end <= wanted => false,
+                None => {
+                    let from = (partition.topic(), partition.partition() as u32, oldest as u64);
+                    self.places[slot].expects = self.has_message(from, wanted..end)?;
+                    !self.places[slot].expects
+                }
+            };
+            if has_passed {
                 self.places[slot].next = Some(end);
                 take(slot, Arrival::End(end))?;
             }
         }
         Ok(())
+    }
+
+    /// Whether a client of its own, which reads a topic's partition from an offset on, finds one among `offsets`.
+    fn has_message(&self, from: (&str, u32, u64), offsets: Range<i64>) -> Result<bool> {
+        let mut found = false;
+        Connection::open(&self.address, &self.stop)?.scan(&[from], |message| {
+            found = offsets.contains(&message.offset());
+            Ok(message.offset() < offsets.start)
+        })?;
+        Ok(found)
     }
 
     /// The client mends a lost connection by itself.
@@ -271,4 +297,31 @@ fn a_beginning_within_a_batch_loses_and_repeats_nothing() {
     assert_eq!([600, 600, 0].map(|offset| place.pass(offset)), [Err(372), Err(0), Ok(false)]);
     assert_eq!([500, 501, 500, 503].map(|offset| place.pass(offset)), [true, true, false, true].map(Ok));
     assert_eq!(Place::new(0, &(0..900)).pass(70), Ok(true), "compaction leaves such holes");
+}
+
+#[test]
+fn a_partition_ends_even_if_it_has_only_a_transactions_marker_to_give() {
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+    let mock = rdkafka::mocking::MockCluster::new(1).unwrap();
+    mock.create_topic("t", 1, 1).unwrap();
+    let address = Address::parse(&format!("kafka://{}", mock.bootstrap_servers()), ".".as_ref()).unwrap();
+    let producer: BaseProducer = address.config().set("transactional.id", "t").create().unwrap();
+    producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
+    producer.send(BaseRecord::<(), _>::to("t").partition(0).payload("x")).unwrap();
+    producer.flush(PATIENCE).and_then(|()| producer.abort_transaction(PATIENCE)).unwrap();
+
+    // The mock gives its markers no checksum.
+    let settings = [&SETTINGS[..], &[("check.crcs", "false")]].concat();
+    let mut reader = Reader::open(&address, &settings, &Stop::default()).unwrap();
+    reader.assign(&[(Partition { topic: "t".into(), number: 0 }, 1)]).unwrap();
+    let (start, mut arrived) = (Instant::now(), Vec::new());
+    while arrived.is_empty() && start.elapsed() < PATIENCE {
+        let take = &mut |_, arrival: Arrival<'_>| {
+            arrived.push(format!("{arrival:?}"));
+            Ok(true)
+        };
+        reader.poll(Duration::from_millis(50), [""; 3], take).unwrap();
+    }
+    assert_eq!(arrived, ["End(2)"]);
 }
