@@ -1,10 +1,11 @@
 //! What every reader of a change log has in common, whatever it delivers to.
 
 use serde::{Deserialize, Serialize};
-use wakeline_core::{Error, ErrorKind, Finding, Result};
+use wakeline_core::{Error, ErrorKind, Finding, Offset, Result};
 use wakeline_log::Checkpoint;
 
 use crate::capture::Link;
+use crate::document::FORMAT;
 use crate::survey::Selection;
 
 /// A table name or pattern that a subscriber asks for.
@@ -24,6 +25,16 @@ pub struct Place {
     pub history: String,
     #[serde(flatten)]
     pub checkpoint: Checkpoint,
+}
+
+impl Place {
+    pub fn new(capture: &str, history: &str, checkpoint: Checkpoint) -> Self {
+        Self { format: FORMAT, capture: capture.into(), history: history.into(), checkpoint }
+    }
+
+    pub fn offset(&self) -> Offset {
+        self.checkpoint.position.offset
+    }
 }
 
 pub trait Subscriber: Send + Sync {

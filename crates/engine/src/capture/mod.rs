@@ -10,6 +10,7 @@ mod coverage;
 mod feed;
 mod keeper;
 mod link;
+mod place;
 mod trace;
 mod watch;
 

@@ -45,11 +45,7 @@ pub fn run(session: Session<'_>, requests: &mut Vec<Request>, advanced: &mut boo
 
 /// An offset that contains all that is committed, or all that a run that is meant to end is to deliver.
 fn barrier(session: &Session<'_>) -> Result<Offset> {
-    let link = session.link;
-    match link.feed.goal.get() {
-        Some(&goal) => Ok(goal),
-        None => link.open_source()?.barrier().map_err(|error| error.on_server(&link.feed.server)),
-    }
+    session.link.feed.goal.get().copied().map_or_else(|| session.link.barrier(), Ok)
 }
 
 impl Cycles<'_, '_> {

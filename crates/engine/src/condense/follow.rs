@@ -143,7 +143,7 @@ impl Session<'_> {
     /// Copies the tables that need it. A job that `has_place` first writes all changes up to the snapshot.
     pub fn copy_tables(&mut self, mut has_place: bool) -> Result<()> {
         let link = self.link;
-        let on_source = |error: Error| error.on_server(&link.feed.server);
+
         while !self.to_copy.is_empty() {
             link.set_state(FlowState::Copying);
             if has_place {
@@ -156,7 +156,7 @@ impl Session<'_> {
             let (position, snapshot) = link.snapshot(&mut *source, &tables)?;
             let checkpoint = Checkpoint { sequence, position, time };
             if std::mem::replace(&mut has_place, true) {
-                source.barrier().map_err(on_source)?;
+                link.on_source(source.barrier())?;
                 self.catch_up(checkpoint.position.offset)?;
             } else {
                 link.start_at(&mut *source, &checkpoint.position, &|| self.job.is_wanted())?;

@@ -223,7 +223,7 @@ impl Subscriber for Job<'_> {
     fn run(&self, link: &Link<'_>, advanced: &mut bool) -> Result<()> {
         let is_left_behind = || {
             let place = self.recall().ok().flatten();
-            place.is_some_and(|place| place.checkpoint.position.offset < link.log().start().offset)
+            place.is_some_and(|place| link.is_left_behind(place.offset()))
         };
         let outcome = self.project.control.mailbox(self.name).open_for(|requests| {
             loop {

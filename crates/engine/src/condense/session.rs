@@ -11,8 +11,6 @@ use wakeline_log::Checkpoint;
 use super::schedule::Schedule;
 use super::{Job, follow, stored_place};
 use crate::capture::Link;
-use crate::document::FORMAT;
-use crate::subscriber::Place;
 use crate::survey::Survey;
 
 /// What all of a process's jobs hold of their open files, between them.
@@ -61,9 +59,7 @@ impl<'a> Session<'a> {
             catalog = catalog.fence(Micros::now())?;
         }
         catalog.sweep(Micros::now())?;
-        let place = stored_place(&catalog)?.filter(|place| {
-            place.history == survey.identity.history && place.checkpoint.position.offset >= log.start().offset
-        });
+        let place = stored_place(&catalog)?.filter(|place| link.goes_on_from(place));
         place.iter().try_for_each(|place| link.check_not_ahead(&place.checkpoint))?;
         let options = Options {
             allows_key_change: job.spec.allow_key_change.unwrap_or(false),
@@ -113,8 +109,7 @@ impl<'a> Session<'a> {
     pub fn switch(&mut self) -> Result<()> {
         assert!(self.to_copy.is_empty(), "a table that needs a copy is never published");
         self.link.confirm_lead()?;
-        let (capture, history) = (self.link.capture().into(), self.survey.identity.history.clone());
-        let place = Place { format: FORMAT, capture, history, checkpoint: self.reached.clone() };
+        let place = self.link.place(self.reached.clone());
         self.catalog.progress.place = Some(serde_json::to_value(place).expect("a place is plain data"));
         let prefix = self.job.spec.prefix.as_ref().filter(|it| !it.is_empty());
         let prefix = prefix.map_or(String::new(), |prefix| format!("{prefix}."));

@@ -261,6 +261,6 @@ impl<'a> Delivery<'a> {
             return Ok(());
         }
         self.accepted_at = None;
-        self.link.release(self.standing().place.checkpoint.position.offset)
+        self.link.release(self.standing().place.offset())
     }
 }

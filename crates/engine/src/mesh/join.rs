@@ -10,8 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use wakeline_core::contract::Durability;
-use wakeline_core::{Error, ErrorKind, Finding, Micros, Offset, Result, Sequence, TableName};
-use wakeline_log::Checkpoint;
+use wakeline_core::{Error, ErrorKind, Finding, Micros, Offset, Result, TableName};
 
 use super::Mesh;
 use super::merge::Merger;
@@ -20,10 +19,9 @@ use super::orders::Request;
 use super::plan::{LeftOut, Member, Plan, Sites};
 use super::standing::{Progress, Standing};
 use crate::capture::Link;
-use crate::document::FORMAT;
 use crate::model::Existing;
 use crate::status::FlowState;
-use crate::subscriber::{Place, Subscriber, refusal};
+use crate::subscriber::{Subscriber, refusal};
 
 /// A table whose stream cannot be trusted.
 #[derive(Clone, Debug)]
@@ -229,7 +227,7 @@ impl<'a> Joiner<'a> {
     fn barrier(&self, server: &str) -> Result<Offset> {
         let link =
             self.links.iter().find(|link| link.feed.server == server).expect("each server is a source");
-        link.open_source()?.barrier().map_err(|error| error.on_server(server))
+        link.barrier()
     }
 
     fn join_all(&mut self) -> Result<()> {
@@ -308,11 +306,8 @@ impl<'a> Joiner<'a> {
 }
 
 fn place(link: &Link<'_>, site: &mut Site) -> Result<()> {
-    let (mut progress, log) = (Progress::read(site.peer.claim(link.name())?)?, link.log());
-    let sequence = Sequence { counter: 0, ..log.tail().sequence };
-    let checkpoint = Checkpoint { sequence, position: log.start(), time: Micros::now() };
-    let (capture, history) = (link.capture().into(), log.origin().history.clone());
-    let place = Place { format: FORMAT, capture, history, checkpoint };
+    let mut progress = Progress::read(site.peer.claim(link.name())?)?;
+    let place = link.place(link.unnumbered(link.log().start(), Micros::now()));
     progress.standing = Some(Standing { place, applied: Offset::default(), needs: BTreeMap::new() });
     progress.forget_sightings();
     let note = site.direction(link.name())?;

@@ -148,8 +148,7 @@ impl<'a> Merger<'a> {
 
     fn merge_table(&mut self, snapshot: &dyn Snapshot, table: usize, leg: &Leg) -> Result<()> {
         let (link, source, mut arena) = (self.link, &leg.source, Bump::new());
-        let estimate =
-            snapshot.divide(&source.name).map_err(|error| error.on_server(&link.feed.server))?.estimated_rows;
+        let estimate = link.on_source(snapshot.divide(&source.name))?.estimated_rows;
         {
             let shown = &mut link.tables.lock()[table];
             (shown.state, shown.rows_estimated) = (TableState::Copying, estimate);

@@ -158,9 +158,7 @@ impl Crew<'_> {
             let (issued, mut goals) = (self.board().issued, BTreeMap::new());
             for link in links {
                 if !goals.contains_key(&link.feed.server) {
-                    let barrier =
-                        link.open_source()?.barrier().map_err(|error| error.on_server(&link.feed.server))?;
-                    goals.insert(&link.feed.server, barrier);
+                    goals.insert(&link.feed.server, link.barrier()?);
                 }
             }
             let is_done = |board: &super::crew::Board| {

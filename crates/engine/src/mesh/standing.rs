@@ -47,14 +47,13 @@ impl Standing {
     }
 
     pub fn offset(&self) -> Offset {
-        self.applied.max(self.place.checkpoint.position.offset)
+        self.applied.max(self.place.offset())
     }
 
     /// Whether the log holds all that comes after it.
     pub fn is_in(&self, link: &Link<'_>) -> bool {
         let log = link.log();
-        self.place.history == log.origin().history
-            && self.place.checkpoint.position.offset >= log.start().offset
+        self.place.history == log.origin().history && self.place.offset() >= log.start().offset
     }
 }
 

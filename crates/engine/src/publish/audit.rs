@@ -52,7 +52,7 @@ impl Session<'_> {
                 owners.resize(stretches.len(), at);
             }
         }
-        let offset = self.place.as_ref().map(|place| place.checkpoint.position.offset);
+        let offset = self.place.as_ref().map(|place| place.offset());
         self.publication.on_target(self.wire.cluster.read(&stretches, &mut |stretch, content| {
             let (at, generation) = (owners[stretch], self.lanes[owners[stretch]].stamp.generation);
             let comes_again =

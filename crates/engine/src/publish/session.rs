@@ -69,7 +69,7 @@ impl<'a> Session<'a> {
         let (cluster, progress) = publication.open()?;
         publication.on_target(publication.check_history(&progress, &survey.identity))?;
         let mut place = progress.place.clone().filter(|place| place.history == survey.identity.history);
-        if place.take_if(|place| place.checkpoint.position.offset < link.log().start().offset).is_some() {
+        if place.take_if(|place| link.is_left_behind(place.offset())).is_some() {
             link.detach()?;
             publication.may_replace(None).then_some(()).ok_or_else(left_behind)?;
         }
@@ -104,7 +104,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn offset(&self) -> Offset {
-        self.place.as_ref().map_or(Offset(0), |place| place.checkpoint.position.offset)
+        self.place.as_ref().map_or(Offset(0), |place| place.offset())
     }
 
     fn follow(&mut self) -> Result<()> {
@@ -304,7 +304,7 @@ impl<'a> Session<'a> {
         self.has_advanced |= has_moved;
         let Some(place) = &self.place else { return Ok(()) };
         self.link.report(&place.checkpoint);
-        self.link.release(place.checkpoint.position.offset)
+        self.link.release(place.offset())
     }
 
     /// Only once the broker has all that was sent, or an outage would show as throughput.

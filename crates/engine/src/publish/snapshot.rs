@@ -6,17 +6,15 @@
 use std::collections::BTreeMap;
 
 use wakeline_core::contract::{Format, Range, Snapshot};
-use wakeline_core::{Context, Error, ErrorKind, Micros, Result, Row, RowBlock, Sequence};
+use wakeline_core::{Context, Error, ErrorKind, Micros, Result, Row, RowBlock};
 use wakeline_debezium::Event;
 use wakeline_debezium::marks::{Entry, Stamp, Start};
-use wakeline_log::{Batch, Checkpoint};
+use wakeline_log::Batch;
 
 use super::outlet::{Outlet, Way};
 use super::record::Standing;
 use super::session::{Session, warn};
-use crate::document::FORMAT;
 use crate::status::{FlowState, TableState};
-use crate::subscriber::Place;
 
 impl Session<'_> {
     /// Leaves out the tables that change their shape meanwhile.
@@ -33,7 +31,7 @@ impl Session<'_> {
         if !follows {
             link.hold_everything()?;
         }
-        let on_source = |error: Error| error.on_server(&link.feed.server);
+
         let (mut source, time) = (link.open_source()?, Micros::now());
         let taken = link.snapshot(&mut *source, &tables);
         if self.survey.is_outdated(self.publication.project, &mut *source)? {
@@ -42,12 +40,10 @@ impl Session<'_> {
         }
         let (position, snapshot) = taken?;
         if position.offset < self.offset() {
-            return Err(on_source(Error::new(
-                ErrorKind::Transient,
-                "the snapshot is older than what has been published",
-            )));
+            let cause = "the snapshot is older than what has been published";
+            return link.on_source(Err(Error::new(ErrorKind::Transient, cause)));
         } else if follows {
-            source.barrier().map_err(on_source)?;
+            link.on_source(source.barrier())?;
             let mut batch = Batch::default();
             while self.offset() < position.offset && !self.step(&mut batch, Some(position.offset))? {
                 self.is_wanted()?;
@@ -55,11 +51,7 @@ impl Session<'_> {
         } else {
             link.start_at(&mut *source, &position, &|| self.is_wanted())?;
         }
-        // A snapshot's position is no commit of the log, so it has no number.
-        let checkpoint =
-            Checkpoint { sequence: Sequence { counter: 0, ..link.log().tail().sequence }, position, time };
-        let (capture, history) = (link.capture().into(), self.survey.identity.history.clone());
-        (self.place, self.reader) = (Some(Place { format: FORMAT, capture, history, checkpoint }), None);
+        (self.place, self.reader) = (Some(link.place(link.unnumbered(position, time))), None);
         let is_due = |at: &usize| revisions.get(&self.routes[*at].topic) == Some(&self.lanes[*at].revision);
         let lanes: Vec<usize> = (0..self.routes.len()).filter(is_due).collect();
         self.begin(&lanes)?;

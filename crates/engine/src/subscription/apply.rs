@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use wakeline_core::contract::Durability;
-use wakeline_core::{Offset, Result, Stop};
+use wakeline_core::{Result, Stop};
 use wakeline_log::{Checkpoint, Limit};
 
 use super::cascade::{Cascades, Reenactor};
@@ -86,10 +86,10 @@ impl<'a, 's> Applier<'a, 's> {
         let (link, mut preparer) = (self.session.link, self.preparer()?);
         let (mut ahead, mut in_transaction) = (Ok(None), false);
         loop {
-            let is_done = self
-                .until
-                .as_ref()
-                .map_or_else(|| link.is_done(self.offset()), |until| self.offset() >= until.position.offset);
+            let is_done = self.until.as_ref().map_or_else(
+                || link.is_done(self.session.offset()),
+                |until| self.session.offset() >= until.position.offset,
+            );
             let is_called = || self.until.is_none() && self.session.subscription.desk().is_called();
             let is_done =
                 is_done || !in_transaction && self.ending.as_ref().map_or_else(is_called, Stop::requested);
@@ -116,7 +116,7 @@ impl<'a, 's> Applier<'a, 's> {
                 return Ok(Halt::Done);
             }
             let Some(prepared) = prepared else {
-                if !link.await_more(self.offset())? {
+                if !link.await_more(self.session.offset())? {
                     preparer.shrink();
                 }
                 continue;
@@ -147,10 +147,6 @@ impl<'a, 's> Applier<'a, 's> {
         Preparer::new(self.session, limit, self.cascades.clone(), until)
     }
 
-    fn offset(&self) -> Offset {
-        self.session.ledger.place.as_ref().expect("live tables have a place").checkpoint.position.offset
-    }
-
     fn advance_to(
         &mut self,
         end: &Checkpoint,
@@ -158,13 +154,7 @@ impl<'a, 's> Applier<'a, 's> {
         durable_interval: Duration,
     ) -> Result<()> {
         let reached = self.until.as_ref().filter(|until| end.position.offset >= until.position.offset);
-        self.session
-            .ledger
-            .place
-            .as_mut()
-            .expect("live tables have a place")
-            .checkpoint
-            .clone_from(reached.unwrap_or(end));
+        self.session.ledger.move_to(reached.unwrap_or(end));
         if let Some(register) = &self.register
             && self.session.ledger.numbering.replace(numbering) != Some(numbering)
         {

@@ -101,13 +101,6 @@ fn apply_and_serve(session: &mut Session<'_>, desk: &Desk, advanced: &mut bool) 
     }
 }
 
-impl Session<'_> {
-    /// Where the live tables stand.
-    pub fn offset(&self) -> wakeline_core::Offset {
-        self.ledger.place.as_ref().expect("live tables have a place").checkpoint.position.offset
-    }
-}
-
 impl<'a> Subscription<'a> {
     pub fn desk(&self) -> &'a Desk {
         self.project.board.desk(self.name)

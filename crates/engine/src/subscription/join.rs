@@ -109,9 +109,9 @@ fn join(session: &mut Session<'_>, joining: &[usize], advanced: &mut bool) -> St
         drop(snapshot);
         catch_up(second, joining)
     })?;
-    let met = apply_until(&mut second, checkpoint(session));
+    let met = apply_until(&mut second, session.ledger.checkpoint().clone());
     in_turn_if_refused(session, met)?;
-    let applied = Applier::new(session, Some(checkpoint(&second)))?.run(advanced);
+    let applied = Applier::new(session, Some(second.ledger.checkpoint().clone()))?.run(advanced);
     go_on(resync::get_past(session, applied)?)?;
     Ok(adopt(session, second, joining, advanced)?)
 }
@@ -162,16 +162,12 @@ fn second_session<'a>(session: &mut Session<'a>) -> Result<Session<'a>> {
     Ok(Session { subscription, link, target, ledger, routes, survey, held, floor, given_up })
 }
 
-fn checkpoint(session: &Session<'_>) -> Checkpoint {
-    session.ledger.place.as_ref().expect("live tables have a place").checkpoint.clone()
-}
-
 /// Puts `second` at the snapshot's position.
 fn take_snapshot(second: &mut Session<'_>) -> Step<Box<dyn Snapshot>> {
     let mut source = second.link.open_source()?;
     let (checkpoint, snapshot) = second.take_snapshot(&mut *source)?.ok_or(Break::Halted(Halt::Replan))?;
-    source.barrier().map_err(|error| error.on_server(&second.link.feed.server))?;
-    second.ledger.place.as_mut().expect("live tables have a place").checkpoint = checkpoint;
+    second.link.on_source(source.barrier())?;
+    second.ledger.move_to(&checkpoint);
     Ok(snapshot)
 }
 

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use wakeline_core::contract::{Alteration, Commit, Durability, StoredProgress, Target};
-use wakeline_core::{Layout, Offset, Result, Table, TableName};
+use wakeline_core::{Context, Layout, Offset, Result, Table, TableName};
+use wakeline_log::Checkpoint;
 
 use super::ccd::Numbering;
 use super::cutover::Mark;
@@ -145,6 +146,21 @@ impl Ledger {
     /// For a connection beside the subscription's own.
     pub fn scratch(&self) -> Self {
         Self { is_scratch: true, place: self.place.clone(), tables: self.tables.clone(), ..Self::default() }
+    }
+
+    /// Where the live tables stand, or a first copy's snapshot.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.place.as_ref().expect("live tables have a place").checkpoint
+    }
+
+    pub fn move_to(&mut self, checkpoint: &Checkpoint) {
+        self.place.as_mut().expect("live tables have a place").checkpoint.clone_from(checkpoint);
+    }
+
+    /// That of the rows of a snapshot at the checkpoint.
+    pub fn copy_context(&self) -> Context<'static> {
+        let Checkpoint { position, time, .. } = self.checkpoint();
+        Context { offset: position.offset, time: *time, ..Context::default() }
     }
 
     pub fn table(&self, name: &str) -> Option<&TableRecord> {

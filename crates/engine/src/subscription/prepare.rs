@@ -106,7 +106,7 @@ impl Preparer {
         until: Option<Offset>,
     ) -> Result<Self> {
         let Session { subscription, link, ledger, routes, .. } = session;
-        let start = &ledger.place.as_ref().expect("live tables have a place").checkpoint;
+        let start = ledger.checkpoint();
         let mut routing = Routing::default();
         for (at, route) in routes.iter().enumerate().filter(|(_, route)| route.action == Action::Follow) {
             let earlier = route.source.history.versions.iter().map(|version| &version.table);

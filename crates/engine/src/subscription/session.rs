@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wakeline_core::contract::{Durability, Snapshot, Source, Target};
-use wakeline_core::{Error, ErrorKind, Micros, Offset, Result, Sequence, Stop};
+use wakeline_core::{Error, ErrorKind, Micros, Offset, Result, Stop};
 use wakeline_log::Checkpoint;
 
 use super::apply::{Applier, Halt};
@@ -13,7 +13,6 @@ use super::link::add_foreign_keys;
 use super::plan::{Action, Route, void_cause};
 use super::{Subscription, copy, cutover, desk, join, resync};
 use crate::capture::Link;
-use crate::document::FORMAT;
 use crate::status::{FlowState, TableState, TableStatus};
 use crate::subscriber::{Place, refusal};
 use crate::survey::{Selection, Survey};
@@ -125,16 +124,20 @@ impl<'a> Session<'a> {
         self.ledger.place.as_ref().filter(|place| place.history == self.survey.identity.history)
     }
 
+    /// Where the live tables stand.
+    pub fn offset(&self) -> Offset {
+        self.ledger.checkpoint().position.offset
+    }
+
     fn is_left_behind(&self) -> bool {
-        let needed = self.place().map(|place| place.checkpoint.position.offset);
-        needed.into_iter().chain(self.floor).any(|offset| offset < self.link.log().start().offset)
+        let needed = self.place().map(|place| place.offset());
+        needed.into_iter().chain(self.floor).any(|offset| self.link.is_left_behind(offset))
     }
 
     /// Voids the tables whose changes the log holds only in part from this subscription's place on. Returns whether there are any.
     fn note_interruptions(&mut self) -> Result<bool> {
         let Some(place) = self.place() else { return Ok(false) };
-        let interrupted =
-            self.link.feed.catalog.interruptions(&self.survey.server, place.checkpoint.position.offset)?;
+        let interrupted = self.link.feed.catalog.interruptions(&self.survey.server, place.offset())?;
         let mut any = false;
         for name in self.ledger.table_names() {
             let live = self.ledger.table(&name).filter(|record| record.state == TableState::Live);
@@ -158,9 +161,9 @@ impl<'a> Session<'a> {
         }
         let Some(place) = self.place() else { return Ok(()) };
         self.link.report(&place.checkpoint);
-        let offset = self.subscription.desk().cutover.releasable(place.checkpoint.position.offset);
+        let offset = self.subscription.desk().cutover.releasable(place.offset());
         // The live tables keep their hold even if a copy has lost its own.
-        let floor = self.floor.filter(|&floor| floor >= self.link.log().start().offset);
+        let floor = self.floor.filter(|&floor| !self.link.is_left_behind(floor));
         self.link.release(floor.map_or(offset, |floor| floor.min(offset)))
     }
 
@@ -217,13 +220,13 @@ impl<'a> Session<'a> {
         if !has_live_tables {
             link.hold_everything()?;
         }
-        let on_source = |error: Error| error.on_server(&link.feed.server);
+
         let mut source = link.open_source()?;
         let Some((checkpoint, snapshot)) = self.take_snapshot(&mut *source)? else {
             return Ok(Some(Halt::Replan));
         };
         if has_live_tables {
-            source.barrier().map_err(on_source)?;
+            link.on_source(source.barrier())?;
             let entangled = copy::Entangled::find(self)?;
             let applied = Applier::new(self, Some(checkpoint))?.run(advanced);
             match resync::get_past(self, entangled.get_past(applied))? {
@@ -232,8 +235,7 @@ impl<'a> Session<'a> {
             }
         } else {
             link.start_at(&mut *source, &checkpoint.position, &|| Ok(()))?;
-            let (capture, history) = (link.capture().into(), self.survey.identity.history.clone());
-            self.ledger.place = Some(Place { format: FORMAT, capture, history, checkpoint });
+            self.ledger.place = Some(link.place(checkpoint));
             self.commit_durably()?;
         }
         drop(source);
@@ -258,10 +260,7 @@ impl<'a> Session<'a> {
         for route in self.routes.iter().filter(|route| route.action != Action::Follow) {
             self.ledger.edit_table(&route.record, |record| record.copied_at = position.offset);
         }
-        // A snapshot's position is no commit of the log, so it has no number.
-        let checkpoint =
-            Checkpoint { sequence: Sequence { counter: 0, ..link.log().tail().sequence }, position, time };
-        Ok(Some((checkpoint, snapshot)))
+        Ok(Some((link.unnumbered(position, time), snapshot)))
     }
 
     /// Takes in a newer survey. Returns why the routes no longer hold, if they do not.

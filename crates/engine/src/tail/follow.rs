@@ -15,7 +15,6 @@ use super::output::{CHUNK_BYTES, Output};
 use super::record::Followed;
 use super::{START_OVER, Tail};
 use crate::capture::Link;
-use crate::document::FORMAT;
 use crate::status::FlowState;
 use crate::subscriber::{Place, Subscriber};
 use crate::survey::{Selection, Survey, Surveyed};
@@ -58,10 +57,9 @@ pub fn run(tail: Tail<'_>, link: &Link<'_>, advanced: &mut bool) -> Result<()> {
     let place = match stored {
         Some(place) if place.history == survey.identity.history => place,
         Some(_) => return Err(lost("this is not the database that the state folder has followed")),
-        None => first_place(tail, link, &survey)?,
+        None => first_place(tail, link)?,
     };
-    let (lines, saved, saved_at) =
-        (Lines::new(tail, &selection)?, place.checkpoint.position.offset, Instant::now());
+    let (lines, saved, saved_at) = (Lines::new(tail, &selection)?, place.offset(), Instant::now());
     let mut follower = Follower {
         tail,
         link,
@@ -95,7 +93,7 @@ fn select(link: &Link<'_>) -> Result<(Arc<Survey>, Selection)> {
 }
 
 /// The log starts where the capture was installed. Without one, nothing tells a first run from a lost folder.
-fn first_place(tail: Tail<'_>, link: &Link<'_>, survey: &Survey) -> Result<Place> {
+fn first_place(tail: Tail<'_>, link: &Link<'_>) -> Result<Place> {
     let checkpoint = Checkpoint { position: link.log().start(), time: Micros::now(), ..link.log().tail() };
     if !tail.project.connector(tail.source())?.traits().installs_capture {
         tracing::warn!(
@@ -104,8 +102,7 @@ fn first_place(tail: Tail<'_>, link: &Link<'_>, survey: &Survey) -> Result<Place
             link.feed.show(checkpoint.position.offset).unwrap_or_default()
         );
     }
-    let (capture, history) = (link.capture().into(), survey.identity.history.clone());
-    let place = Place { format: FORMAT, capture, history, checkpoint };
+    let place = link.place(checkpoint);
     tail.records().set_place(&place).map(|()| place)
 }
 
@@ -122,7 +119,7 @@ pub(super) fn left_behind(error: Error) -> Error {
 
 impl Follower<'_> {
     pub(super) fn offset(&self) -> Offset {
-        self.place.checkpoint.position.offset
+        self.place.offset()
     }
 
     fn follow(&mut self) -> Result<std::convert::Infallible, End> {

@@ -44,7 +44,7 @@ impl Follower<'_> {
             return Ok(link.survey(true).map(drop)?);
         }
         let (position, snapshot) = snapshot?;
-        source.barrier()?;
+        link.on_source(source.barrier())?;
         let (mut reader, mut batch) =
             (link.log().reader(self.offset()).map_err(left_behind)?, Batch::default());
         while self.offset() < position.offset {

@@ -31,10 +31,9 @@ pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut b
     due.iter().for_each(|&at| routes[at].action = Action::Follow);
     let register = Register::open(subscription, &mut **target, ledger)?;
     let writer = Writer::new(&mut **target, &routes)?;
-    let place = &ledger.place.as_ref().expect("a snapshot gives a place").checkpoint;
-    let context = Context { offset: place.position.offset, time: place.time, ..Context::default() };
+    let context = ledger.copy_context();
     let own = subscription.conventions().has_lsns.then_some(context.offset.into());
-    let commit = ledger.numbering.unwrap_or_default().for_copy(place.sequence, own);
+    let commit = ledger.numbering.unwrap_or_default().for_copy(ledger.checkpoint().sequence, own);
     let mut copier = Copier { snapshot, context, routes: &routes, register, writer, level, commit };
     for at in due {
         copier.copy(session, at).map_err(|error| error.in_table(&routes[at].table.name))?;
@@ -108,8 +107,7 @@ impl Copier<'_> {
         let mut appender = Appender::new(target, &mut self.writer, self.routes, at, stamp);
         appender.uncommitted = (!has_rows).then_some(0);
         if is_complete || has_rows {
-            let estimate =
-                snapshot.divide(&source.table.name).map_err(|it| it.on_server(&link.feed.server))?;
+            let estimate = link.on_source(snapshot.divide(&source.table.name))?;
             link.tables.lock()[at].rows_estimated = estimate.estimated_rows;
             let mut mapped = RowBlock::default();
             let read =
@@ -125,7 +123,7 @@ impl Copier<'_> {
                     link.tables.lock()[at].rows_copied += mapped.row_count() as u64;
                     subscription.on_target(written)
                 });
-            read.map_err(|error| error.on_server(&link.feed.server))?;
+            link.on_source(read)?;
         }
         history.iter().try_for_each(|history| history.differences(|change| appender.push(change)))?;
         let intent = appender.finish()?;

@@ -224,7 +224,7 @@ impl Session<'_> {
     /// Tells readers, in the open transaction, that the live CCD tables are complete up to the last number given.
     pub fn publish(&mut self, register: &Register) -> Result<()> {
         let numbering = self.ledger.numbering.expect("a CCD table is numbered by its copy");
-        let time = self.ledger.place.as_ref().expect("live tables have a place").checkpoint.time;
+        let time = self.ledger.checkpoint().time;
         let mark = Mark { level: numbering.level, oldest: None, synchpoint: Some(numbering.commit), time };
         register.write(
             &mut *self.target,

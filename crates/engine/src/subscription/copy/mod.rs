@@ -59,13 +59,12 @@ struct Copier<'a> {
 /// Copies every table of the session that is not live. The session stands at the snapshot's position.
 pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut bool) -> Result<()> {
     let Session { subscription, link, .. } = *session;
-    let place = &session.ledger.place.as_ref().expect("a snapshot gives a place").checkpoint;
-    let context = Context { offset: place.position.offset, time: place.time, ..Context::default() };
+
     let mut copier = Copier {
         subscription,
         link,
         snapshot,
-        context,
+        context: session.ledger.copy_context(),
         routes: session.routes.clone(),
         loaded: HashMap::new(),
         abandoned: false.into(),
@@ -79,7 +78,7 @@ pub fn copy(session: &mut Session<'_>, snapshot: &dyn Snapshot, advanced: &mut b
     for at in
         (0..bindings.len()).filter(|at| copier.routes[*at].action != Action::Follow || together.contains(at))
     {
-        let division = copier.on_source(snapshot.divide(&copier.routes[at].source.captured.table.name))?;
+        let division = link.on_source(snapshot.divide(&copier.routes[at].source.captured.table.name))?;
         let table = &mut link.tables.lock()[at];
         (table.rows_estimated, table.rows_copied) = (division.estimated_rows, 0);
         if !together.contains(&at) {
@@ -225,10 +224,6 @@ impl Route {
 }
 
 impl Copier<'_> {
-    fn on_source<T>(&self, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|error| error.on_server(&self.subscription.spec.source))
-    }
-
     /// The tables that hold rows or are tied to others, parents first. Emptying a parent may cascade, so its children are among them.
     fn tied_tables(&self, bindings: &[Binding]) -> Vec<usize> {
         let is_tied = |at: usize| !bindings[at].parents.is_empty() || !bindings[at].children.is_empty();
@@ -393,20 +388,28 @@ impl Copier<'_> {
         mut take: impl FnMut(&RowBlock) -> Result<()>,
     ) -> Result<()> {
         let (source, mut converted) = (&route.source.captured, RowBlock::default());
-        self.on_source(self.snapshot.read(&source.table.name, &source.layout, range, format, &mut |rows| {
-            self.subscription.project.lets_run(self.subscription.name)?;
-            if self.abandoned.load(Ordering::Relaxed) || self.given_up.requested() {
-                return Err(Error::new(ErrorKind::Stopped, "another part of the copy failed"));
-            }
-            if route.mapping.is_identity {
-                return self.subscription.on_target(take(rows));
-            }
-            converted.clear();
-            let conversion = route.mapping.map_rows(rows, &self.context, &mut converted);
-            self.subscription.on_target(
-                conversion.map_err(|error| error.in_table(&route.table.name)).and_then(|()| take(&converted)),
-            )
-        }))
+        self.link.on_source(self.snapshot.read(
+            &source.table.name,
+            &source.layout,
+            range,
+            format,
+            &mut |rows| {
+                self.subscription.project.lets_run(self.subscription.name)?;
+                if self.abandoned.load(Ordering::Relaxed) || self.given_up.requested() {
+                    return Err(Error::new(ErrorKind::Stopped, "another part of the copy failed"));
+                }
+                if route.mapping.is_identity {
+                    return self.subscription.on_target(take(rows));
+                }
+                converted.clear();
+                let conversion = route.mapping.map_rows(rows, &self.context, &mut converted);
+                self.subscription.on_target(
+                    conversion
+                        .map_err(|error| error.in_table(&route.table.name))
+                        .and_then(|()| take(&converted)),
+                )
+            },
+        ))
     }
 
     /// A bulk load does not say which row it failed on. Inserts the rows again, never to be

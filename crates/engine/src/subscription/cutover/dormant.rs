@@ -107,16 +107,13 @@ fn pass_over(
     let own = ledger.cutover.opposite.as_ref().filter(|_| has_turned).map(|it| it.capture.clone());
     let (mut stored, mut lookout) = (None, Lookout::default());
     loop {
-        let place = ledger.place.as_ref().filter(|place| {
-            place.history == log.origin().history && place.checkpoint.position.offset >= log.start().offset
-        });
-        let Some(place) = place else {
+        let Some(place) = ledger.place.as_ref().filter(|place| link.goes_on_from(place)) else {
             link.detach()?;
             return Ok(Some(
                 "changes since the cutover are lost, so it cannot be told whether it was written".into(),
             ));
         };
-        let first = place.checkpoint.position.offset;
+        let first = place.offset();
         let scanned = scan(log, first, &tables, own.as_deref())?;
         // Capture shows a new name before it logs under it, so none that was just read is missed.
         if add_later_names(&mut tables, ledger, link) {
@@ -131,8 +128,7 @@ fn pass_over(
         let place = ledger.place.as_mut().expect("it was just seen");
         scanned.passed.into_iter().for_each(|passed| place.checkpoint = passed);
         link.report(&place.checkpoint);
-        let (offset, allowed) =
-            (place.checkpoint.position.offset, subscription.project.lets_run(link.name()));
+        let (offset, allowed) = (place.offset(), subscription.project.lets_run(link.name()));
         let is_ending = scanned.written.is_some() || link.is_done(offset) || allowed.is_err();
         if stored.is_none() || stored < Some(offset) && (is_ending || stored_at.elapsed() >= STORE_INTERVAL) {
             ledger.commit(target, Durability::Durable).and_then(|()| link.release(offset))?;

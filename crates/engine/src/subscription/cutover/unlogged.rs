@@ -36,7 +36,7 @@ impl Lookout {
         let survey = survey.filter(|now| self.survey.as_ref().is_none_or(|then| !Arc::ptr_eq(then, now)));
         let mut altered = Vec::new();
         if let Some((survey, place)) = survey.as_ref().zip(ledger.place.as_ref()) {
-            let passed = link.feed.catalog.interruptions(&survey.server, place.checkpoint.position.offset)?;
+            let passed = link.feed.catalog.interruptions(&survey.server, place.offset())?;
             let [from, _] = subscription.connectors()?;
             for name in ledger.table_names() {
                 let record = ledger.table(&name).filter(|record| record.state == TableState::Live);

@@ -14,7 +14,6 @@ use super::refuse;
 use crate::Project;
 use crate::catalog::Catalog;
 use crate::check::apply_fixes;
-use crate::document::FORMAT;
 use crate::model::{Existing, TargetKind};
 use crate::pause::Held;
 use crate::status::TableState;
@@ -248,8 +247,7 @@ fn arm(
         let epoch = ledger.place.as_ref().map_or(0, |place| place.checkpoint.sequence.epoch);
         let checkpoint =
             Checkpoint { sequence: Sequence { epoch, counter: 0 }, position: position.clone(), time };
-        let (capture, history) = (capture.clone(), survey.identity.history.clone());
-        ledger.place = Some(Place { format: FORMAT, capture, history, checkpoint });
+        ledger.place = Some(Place::new(&capture, &survey.identity.history, checkpoint));
         ledger.cutover.stage = Stage::Armed;
         ledger.cutover.opposite.get_or_insert_with(|| opposite.clone()).capture.clone_from(&opposite.capture);
     })

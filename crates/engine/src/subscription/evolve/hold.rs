@@ -83,7 +83,7 @@ pub fn catch_up(session: &mut Session<'_>, advanced: &mut bool) -> Result<Halt> 
 }
 
 fn offset(session: &Session<'_>) -> Offset {
-    session.place().map(|place| place.checkpoint.position.offset).unwrap_or_default()
+    session.place().map(|place| place.offset()).unwrap_or_default()
 }
 
 /// The last commit before a held table changes, and which table that is, as far as the log tells.

@@ -206,7 +206,7 @@ fn went_stale_untraced(session: &Session<'_>, record: &TableRecord, source: &Sur
     let begins = source.history.versions.first().zip(session.place());
     (record.state, record.resyncs) == (TableState::Stale, true)
         && !record.source.incarnation.contains('/')
-        && begins.is_some_and(|(first, place)| place.checkpoint.position.offset < first.settled)
+        && begins.is_some_and(|(first, place)| place.offset() < first.settled)
 }
 
 /// The way from a record's shape to the present one. Without a history, names are all there is to go by.

@@ -89,8 +89,8 @@ fn sift(session: &mut Session<'_>, snapshot: &dyn Snapshot, at: usize) -> Result
         writer.clear(&mut **target, vec![at])?;
     }
     link.tables.lock()[at].state = TableState::Copying;
-    let time = ledger.place.as_ref().expect("a snapshot gives a place").checkpoint.time;
-    let (context, Route { source, mapping, .. }) = (Context { time, ..Context::default() }, &routes[at]);
+    let (context @ Context { time, .. }, Route { source, mapping, .. }) =
+        (ledger.copy_context(), &routes[at]);
     let (source, mut ordinal, mut mapped) = (&source.captured, 0, RowBlock::default());
     let read = snapshot.read(&source.table.name, &source.layout, Range::ALL, Format::Cells, &mut |rows| {
         subscription.project.lets_run(subscription.name)?;
@@ -108,7 +108,7 @@ fn sift(session: &mut Session<'_>, snapshot: &dyn Snapshot, at: usize) -> Result
         link.tables.lock()[at].rows_copied += items.len() as u64;
         subscription.on_target(writer.write_items(&mut **target, routes, items))
     });
-    read.map_err(|error| error.on_server(&link.feed.server))?;
+    link.on_source(read)?;
     writer.quarantine.iter_mut().try_for_each(|quarantine| quarantine.flush(session))?;
     let shown = &mut session.link.tables.lock()[at];
     shown.rows_copied -= shown.quarantined;

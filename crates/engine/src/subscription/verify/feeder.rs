@@ -40,12 +40,12 @@ impl<'a> Feeder<'a> {
     }
 
     fn offset(&mut self) -> Result<Option<Offset>> {
-        Ok(read(&mut *self.target, &self.name)?.place.map(|place| place.checkpoint.position.offset))
+        Ok(read(&mut *self.target, &self.name)?.place.map(|place| place.offset()))
     }
 
     /// Whether it has moved since it was found, or does within `patience`.
     pub fn moves(&mut self, patience: Duration, cancel: &Stop) -> Result<bool> {
-        let (found, start) = (self.place.as_ref().map(|it| it.checkpoint.position.offset), Instant::now());
+        let (found, start) = (self.place.as_ref().map(|it| it.offset()), Instant::now());
         while self.offset()? == found {
             if start.elapsed() >= patience {
                 return Ok(false);

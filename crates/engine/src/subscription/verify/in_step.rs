@@ -9,8 +9,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use wakeline_core::contract::{Binding, Snapshot, Source};
-use wakeline_core::{Error, ErrorKind, Micros, Offset, Position, Result, Sequence, Stop};
-use wakeline_log::Checkpoint;
+use wakeline_core::{Error, ErrorKind, Micros, Offset, Position, Result, Stop};
 
 use super::{Tables, patiently};
 use crate::subscription::Subscription;
@@ -110,8 +109,8 @@ fn align(
     });
     let Ok(outcome) = taken.recv_timeout(patience) else { return Ok(Turn::Done(Try::Late(taken))) };
     drop(snapshotting);
-    let on_source = |error: Error| error.on_server(&link.feed.server);
-    let (mut source, position, snapshot) = outcome.map_err(on_source)?;
+
+    let (mut source, position, snapshot) = link.on_source(outcome)?;
     // The position will be stored, so capture must prove it on any later connection.
     link.feed.catalog.set_ahead(&link.feed.server, link.name(), &position)?;
     let offset = position.offset;
@@ -125,10 +124,8 @@ fn align(
     if evolve::is_outdated(session)? {
         return Ok(Turn::Halted(Halt::Replan));
     }
-    source.barrier().map_err(on_source)?;
-    let checkpoint =
-        Checkpoint { sequence: Sequence { counter: 0, ..link.log().tail().sequence }, position, time };
-    let applied = Applier::new(session, Some(checkpoint))?.run(&mut false);
+    link.on_source(source.barrier())?;
+    let applied = Applier::new(session, Some(link.unnumbered(position, time)))?.run(&mut false);
     match get_past(session, applied) {
         Ok(Halt::Done) => {}
         Ok(halt) => return Ok(Turn::Halted(halt)),

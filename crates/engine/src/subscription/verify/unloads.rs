@@ -29,7 +29,7 @@ impl Subscription<'_> {
         let [files, target] = self.view_both()?;
         let names = Vec::from_iter(tables.iter().map(|table| table.subject.source.clone()));
         let taken = match self.project.open_source(server, &place.capture)?.snapshot(&names) {
-            Ok((position, taken)) if position.offset == place.checkpoint.position.offset => taken,
+            Ok((position, taken)) if position.offset == place.offset() => taken,
             Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
             _ => return Ok(false),
         };
