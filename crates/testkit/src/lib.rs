@@ -4,6 +4,7 @@
 //! and Wakeline is only ever run as a program. Helpers panic on failure, as tests want them to.
 
 mod api;
+mod beside;
 mod browser;
 mod compare;
 pub mod conformance;
@@ -27,6 +28,7 @@ mod watchdog;
 mod workload;
 
 pub use api::{Api, Reply};
+pub use beside::beside;
 pub use browser::Browser;
 pub use compare::{assert_equal, difference};
 pub use database::{Cell, Database, Row, Session, SqlError};

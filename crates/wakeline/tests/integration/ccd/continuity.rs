@@ -91,21 +91,19 @@ fn kills_neither_lose_nor_repeat_a_change() {
         workload.run(&pair.source, 50);
         let maps = [HISTORY, LATEST].map(|map| map.replace("items", "players"));
         write_maps(&pair, "commit_count = 3", &maps.each_ref().map(String::as_str));
-        let (is_over, mut random) = (AtomicBool::new(false), Rng::with_seed(6));
-        std::thread::scope(|threads| {
-            threads.spawn(|| {
-                // Bounded, so that a failure below ends the test.
-                for _ in (0..kills * 200).take_while(|_| !is_over.load(Ordering::Relaxed)) {
-                    workload.run(&pair.source, 3);
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-            });
+        let mut random = Rng::with_seed(6);
+        let load = |is_over: &AtomicBool| {
+            while !is_over.load(Ordering::Relaxed) {
+                workload.run(&pair.source, 3);
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        };
+        beside(load, || {
             for _ in 0..kills {
                 let process = pair.wakeline.spawn(&["run"]);
                 std::thread::sleep(Duration::from_millis(random.u64(100..900)));
                 process.kill();
             }
-            is_over.store(true, Ordering::Relaxed);
         });
         catch_up(&pair);
         assert_adds_up(&pair, "players", "history", "id, team, mentor, shirt, note");

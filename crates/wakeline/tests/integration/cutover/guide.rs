@@ -35,15 +35,13 @@ fn the_guide_migrates_under_load_and_goes_back() {
         .iter()
         .for_each(|name| guide.wakeline.set_variable(name, "change-me"));
     guide.play_until("wakeline run &");
-    let stopped = AtomicBool::new(false);
-    std::thread::scope(|threads| {
-        threads.spawn(|| take_orders(&old, &stopped));
+    let load = |stopped: &_| take_orders(&old, stopped);
+    let early = beside(load, || {
         wait_until("orders", || old.count("orders") > 20);
         guide.play_until("wakeline cutover");
-        let early = guide.wakeline.run(&["cutover", "move", "--reverse", "--timeout", "2s"]);
-        stopped.store(true, Relaxed);
-        early.exits(1).complains(&["timed out"]);
+        guide.wakeline.run(&["cutover", "move", "--reverse", "--timeout", "2s"])
     });
+    early.exits(1).complains(&["timed out"]);
     guide.play();
     for shop in [&old, &new] {
         let customers = shop.rows("SELECT id, name FROM customers ORDER BY id").concat();

@@ -16,15 +16,6 @@ const BANK: &str = "
 @postgres ALTER TABLE transfers REPLICA IDENTITY FULL;";
 const AUDIT: &str = "SELECT (SELECT balance FROM totals), (SELECT coalesce(sum(amount), 0) FROM transfers)";
 
-/// Ends the writes even if the test fails.
-struct Load<'a>(&'a AtomicBool);
-
-impl Drop for Load<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
 /// Commits the amounts 1, 2, 3 and so on, and checks that the target only ever shows a later whole prefix of them.
 fn transfer(source: &Database, target: &Database, is_done: &AtomicBool) {
     let (mut writer, mut reader, mut seen) = (source.session(), target.session(), 0);
@@ -90,10 +81,8 @@ fn takes_over_and_back(route: Route) {
     };
     assert!(tag(&first).ends_with("totals2"));
 
-    let is_done = AtomicBool::new(false);
-    thread::scope(|threads| {
-        let _load = Load(&is_done);
-        threads.spawn(|| transfer(&source, &target, &is_done));
+    let load = |is_done: &_| transfer(&source, &target, is_done);
+    beside(load, || {
         for command in ["run --once", "pause reporting", "resync totals"] {
             second.run(command).exits(1).complains(&["another process leads"]);
         }

@@ -64,15 +64,6 @@ fn application(site: &Database, seed: u64, over: &AtomicBool) -> [i64; TALLIES] 
     added
 }
 
-/// Raises a flag even if the test fails, since the writers wait for it.
-struct Ending<'a>(&'a AtomicBool);
-
-impl Drop for Ending<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
 fn disturb(sites: &Sites, proxies: &[&Proxy], random: &mut Rng) {
     for _ in 0..setting("WAKELINE_FIGHT_ROUNDS", 2) {
         let mut process = sites.wakeline.spawn(&["run"]);
@@ -110,16 +101,17 @@ INSERT INTO tallies SELECT i - 1, 0 FROM {{numbers}} WHERE i <= {TALLIES};"
     sites.model_through(&Vec::from_iter(sites.all.iter().zip(&proxies).map(url)), &TABLES);
     sites.join();
 
-    let over = &AtomicBool::new(false);
-    let added = thread::scope(|scope| {
-        let ending = Ending(over);
-        let writers = sites.all.iter().chain(&sites.all).zip(seed..);
-        let writers =
-            Vec::from_iter(writers.map(|(site, seed)| scope.spawn(move || application(site, seed, over))));
-        disturb(&sites, &Vec::from_iter(proxies.iter().flatten()), &mut Rng::with_seed(seed));
-        drop(ending);
-        Vec::from_iter(writers.into_iter().map(|writer| writer.join().unwrap()))
-    });
+    let mut added = Vec::new();
+    let load = |over: &_| {
+        thread::scope(|scope| {
+            let writers = sites.all.iter().chain(&sites.all).zip(seed..);
+            let writers = Vec::from_iter(
+                writers.map(|(site, seed)| scope.spawn(move || application(site, seed, over))),
+            );
+            added.extend(writers.into_iter().map(|writer| writer.join().unwrap()));
+        })
+    };
+    beside(load, || disturb(&sites, &Vec::from_iter(proxies.iter().flatten()), &mut Rng::with_seed(seed)));
 
     let mut process = sites.wakeline.spawn(&["run"]);
     let own = ["goods_versions", "parts_versions", "wakeline_conflict", "wakeline_mesh"];

@@ -32,35 +32,25 @@ INSERT INTO visits SELECT i % 7, 'seen' FROM {numbers} WHERE i <= 30;",
 /// Runs `work` while one transaction after the other is committed. Each changes item 1, and the
 /// items with even ids come and go.
 fn under_load<T>(source: &Database, rows: u32, work: impl FnOnce() -> T) -> T {
-    struct Ending<'a>(&'a AtomicBool);
-    impl Drop for Ending<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
+    let load = |ended: &AtomicBool| {
+        let (mut session, mut random) = (source.session(), fastrand::Rng::with_seed(7));
+        while !ended.load(Relaxed) {
+            let [changed, gone, back] = [(); 3].map(|()| random.u32(1..rows / 2) * 2);
+            session.sql(&format!(
+                "BEGIN;
+                 UPDATE items SET amount = amount + 1 WHERE id IN (1, {changed});
+                 DELETE FROM items WHERE id = {gone};
+                 {{insert new}} items VALUES ({back}, 'back', 0) {{only}};
+                 INSERT INTO visits VALUES ({}, 'again');
+                 DELETE FROM visits WHERE item = {} AND note = 'again';
+                 COMMIT;",
+                changed % 5,
+                gone % 11
+            ));
+            std::thread::sleep(Duration::from_millis(4));
         }
-    }
-    let ended = AtomicBool::new(false);
-    std::thread::scope(|threads| {
-        threads.spawn(|| {
-            let (mut session, mut random) = (source.session(), fastrand::Rng::with_seed(7));
-            while !ended.load(Relaxed) {
-                let [changed, gone, back] = [(); 3].map(|()| random.u32(1..rows / 2) * 2);
-                session.sql(&format!(
-                    "BEGIN;
-                     UPDATE items SET amount = amount + 1 WHERE id IN (1, {changed});
-                     DELETE FROM items WHERE id = {gone};
-                     {{insert new}} items VALUES ({back}, 'back', 0) {{only}};
-                     INSERT INTO visits VALUES ({}, 'again');
-                     DELETE FROM visits WHERE item = {} AND note = 'again';
-                     COMMIT;",
-                    changed % 5,
-                    gone % 11
-                ));
-                std::thread::sleep(Duration::from_millis(4));
-            }
-        });
-        let _ending = Ending(&ended);
-        work()
-    })
+    };
+    beside(load, work)
 }
 
 /// Each listed key of a JSON report, as `TABLE DIFFERENCE KEY COLUMNS...`, sorted.
