@@ -112,7 +112,7 @@ impl Database {
         self.try_session().unwrap_or_else(|error| panic!("cannot open {}: {}", self.url, error.message))
     }
 
-    pub(crate) fn try_session(&self) -> SqlResult<Session<'_>> {
+    pub fn try_session(&self) -> Result<Session<'_>, SqlError> {
         Ok(Session { driver: &*self.driver, connection: self.driver.connect()? })
     }
 
@@ -212,7 +212,11 @@ impl Session<'_> {
 
     #[track_caller]
     pub fn rows(&mut self, query: &str) -> Vec<Row> {
-        self.connection.query(query).unwrap_or_else(|error| panic!("{}", error.about(query).message))
+        self.try_rows(query).unwrap_or_else(|error| panic!("{}", error.message))
+    }
+
+    pub fn try_rows(&mut self, query: &str) -> Result<Vec<Row>, SqlError> {
+        self.connection.query(query).map_err(|error| error.about(query))
     }
 
     /// The one cell that `query` gives.

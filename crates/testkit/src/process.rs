@@ -53,7 +53,8 @@ impl Process {
         read(&self.stderr)
     }
 
-    fn status(&mut self) -> Option<ExitStatus> {
+    /// How it has ended, if it has.
+    pub fn status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().unwrap();
         if status.is_some() {
             // The id is free now, and may come to mean another process.

@@ -1,8 +1,20 @@
-//! A loopback TCP proxy whose connections can be cut.
+//! A loopback TCP proxy whose connections can be cut, or made to lose their packets.
 
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::{io, thread};
+
+use socket2::{SockFilter, SockRef};
+
+/// The socket filter `ret #0`. The kernel then answers nothing on that one socket, not even a keepalive.
+const DROP_ALL: [SockFilter; 1] = [SockFilter::new(0x06, 0, 0, 0)];
+
+#[derive(Clone, Copy, Debug)]
+pub enum End {
+    Client,
+    Server,
+}
 
 pub struct Proxy {
     port: u16,
@@ -14,7 +26,20 @@ pub struct Proxy {
 struct State {
     down: bool,
     dropped: bool,
-    sockets: Vec<TcpStream>,
+    links: Vec<Weak<Link>>,
+}
+
+/// One connection. It lasts as long as a thread forwards in it.
+struct Link {
+    /// By [`End`].
+    sockets: [TcpStream; 2],
+    is_stranded: AtomicBool,
+}
+
+impl Link {
+    fn close(&self) {
+        self.sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+    }
 }
 
 impl Proxy {
@@ -30,7 +55,8 @@ impl Proxy {
                     return;
                 }
                 if !state.down {
-                    state.sockets.extend(forward(client, server_port).into_iter().flatten());
+                    state.links.retain(|link| link.strong_count() > 0);
+                    state.links.extend(forward(client, server_port));
                 }
             }
         });
@@ -50,9 +76,28 @@ impl Proxy {
 
     /// Breaks the connections that are open now.
     pub fn cut(&self) {
-        for socket in self.state.lock().unwrap().sockets.drain(..) {
-            let _ = socket.shutdown(Shutdown::Both);
+        self.links().for_each(|link| link.close());
+    }
+
+    /// Leaves the open connections half open: `end` hears no more of them, and the other sees them closed.
+    pub fn strand(&self, end: End) {
+        for link in self.links().filter(|link| !link.is_stranded.swap(true, Ordering::SeqCst)) {
+            SockRef::from(&link.sockets[end as usize]).attach_filter(&DROP_ALL).unwrap();
+            let _ = link.sockets[1 - end as usize].shutdown(Shutdown::Both);
         }
+    }
+
+    /// The open connections lose all packets for as long as `meanwhile` takes.
+    pub fn lose_packets(&self, meanwhile: impl FnOnce()) {
+        let links: Vec<_> = self.links().filter(|link| !link.is_stranded.load(Ordering::SeqCst)).collect();
+        let sockets = || links.iter().flat_map(|link| &link.sockets).map(SockRef::from);
+        sockets().for_each(|socket| socket.attach_filter(&DROP_ALL).unwrap());
+        meanwhile();
+        sockets().for_each(|socket| socket.detach_filter().unwrap());
+    }
+
+    fn links(&self) -> impl Iterator<Item = Arc<Link>> {
+        self.state.lock().unwrap().links.clone().into_iter().filter_map(|link| link.upgrade())
     }
 
     /// Breaks the open connections, and every new one until [`Self::come_up`].
@@ -75,15 +120,20 @@ impl Drop for Proxy {
     }
 }
 
-fn forward(client: TcpStream, server_port: u16) -> io::Result<[TcpStream; 2]> {
-    let server = TcpStream::connect((Ipv4Addr::LOCALHOST, server_port))?;
-    for (from, to) in [(&client, &server), (&server, &client)] {
-        let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
-        to.set_nodelay(true)?;
+fn forward(client: TcpStream, server_port: u16) -> io::Result<Weak<Link>> {
+    let sockets = [client, TcpStream::connect((Ipv4Addr::LOCALHOST, server_port))?];
+    sockets.iter().try_for_each(|socket| socket.set_nodelay(true))?;
+    let link = Arc::new(Link { sockets, is_stranded: false.into() });
+    for (from, link) in [(0, link.clone()), (1, link.clone())] {
         thread::spawn(move || {
-            let _ = io::copy(&mut from, &mut to);
-            let _ = to.shutdown(Shutdown::Both);
+            let _ = io::copy(&mut &link.sockets[from], &mut &link.sockets[1 - from]);
+            if link.is_stranded.load(Ordering::SeqCst) {
+                // Keeps the stranded socket open until it is cut.
+                let _ = io::copy(&mut &link.sockets[from], &mut io::sink());
+            } else {
+                let _ = link.sockets[1 - from].shutdown(Shutdown::Both);
+            }
         });
     }
-    Ok([client, server])
+    Ok(Arc::downgrade(&link))
 }

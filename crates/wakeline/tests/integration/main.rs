@@ -13,6 +13,7 @@ mod console;
 mod consume;
 mod continuity;
 mod cutover;
+mod faults;
 mod ibm;
 mod kills;
 mod manual;

@@ -28,15 +28,14 @@ impl Drop for Running<'_> {
 /// Runs `work` beside IBM's layout in PostgreSQL, and a stand-in for Capture.
 fn with_hosted_capture(level: &str, work: impl FnOnce(&Database)) {
     let host = shared_server().database();
-    create_control_tables(&host, level);
-    host.sql(include_str!("capture.sql"));
+    install_capture(&host, level);
     let stops = AtomicBool::new(false);
     std::thread::scope(|threads| {
         let _capture = Running(&stops);
         threads.spawn(|| {
             let mut session = host.session();
             while !stops.load(Relaxed) {
-                session.sql("SELECT pg_advisory_xact_lock(2), db2.capture()");
+                session.sql(CAPTURE_CYCLE);
                 std::thread::sleep(Duration::from_millis(120));
             }
         });
