@@ -1,5 +1,7 @@
 //! The durable catalog: every version of every registration, and what is installed where.
 
+mod seal;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
@@ -13,10 +15,11 @@ use wakeline_core::{
 };
 
 use crate::capture::Coverage;
-use crate::state::{StateFolder, create_private};
+use crate::state::{StateFolder, create_private, file_error};
+use seal::Seal;
 
 const FORMAT: i64 = 1;
-const SCHEMA: &str = "BEGIN;
+const SCHEMA: &str = "
     CREATE TABLE registration (server TEXT NOT NULL, name TEXT NOT NULL, version INTEGER NOT NULL, tag TEXT NOT NULL,
       document TEXT NOT NULL, PRIMARY KEY (server, name, version));
     CREATE TABLE capture (server TEXT PRIMARY KEY, name TEXT NOT NULL);
@@ -26,8 +29,9 @@ const SCHEMA: &str = "BEGIN;
       PRIMARY KEY (server, subscriber));
     CREATE TABLE ahead (server TEXT NOT NULL, subscriber TEXT NOT NULL, document TEXT NOT NULL,
       PRIMARY KEY (server, subscriber));
-    PRAGMA user_version = 1;
-    COMMIT";
+    PRAGMA user_version = 1";
+/// Pages that have been verified stay in memory, up to this many KiB.
+const CACHE_KIB: i64 = 256 << 10;
 
 pub struct Catalog {
     path: PathBuf,
@@ -57,12 +61,12 @@ impl Catalog {
     pub fn open(state: &StateFolder) -> Result<Self> {
         let path = state.catalog();
         create_private(&path)?;
-        Self::new(Connection::open(&path), path)
+        Self::new(Connection::open(&path), path, state.has_logs())
     }
 
     /// A copy in memory, which may be changed freely; empty if there is no catalog yet.
     pub fn preview(state: &StateFolder) -> Result<Self> {
-        let path = state.catalog();
+        let (path, has_logs) = (state.catalog(), state.has_logs());
         let copy = Connection::open_in_memory().and_then(|mut copy| {
             if path.exists() {
                 let stored = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
@@ -74,15 +78,20 @@ impl Catalog {
             }
             Ok(copy)
         });
-        Self::new(copy, path)
+        Self::new(copy, path, has_logs)
     }
 
-    fn new(connection: rusqlite::Result<Connection>, path: PathBuf) -> Result<Self> {
+    fn new(connection: rusqlite::Result<Connection>, path: PathBuf, has_logs: bool) -> Result<Self> {
         let catalog = Self { connection: connection.map_err(|error| unusable(&path, &error))?.into(), path };
-        match catalog.with(|db| db.pragma_query_value(None, "user_version", |row| row.get(0)))? {
-            0 => catalog.with(|db| db.execute_batch(SCHEMA))?,
-            FORMAT => {}
-            later => {
+        catalog.with(|db| db.pragma_update(None, "cache_size", -CACHE_KIB))?;
+        let format = catalog.with(|db| db.pragma_query_value(None, "user_version", |row| row.get(0)))?;
+        match (format, catalog.with(|db| seal::verify(db))?) {
+            (FORMAT, Seal::Whole | Seal::Absent) => {}
+            // Only the catalog knows up to where a log is not true of a table.
+            (0, Seal::Absent) if has_logs => return Err(damaged(&catalog.path, "it is missing or empty")),
+            (0, Seal::Absent) => catalog.write(|db| db.execute_batch(SCHEMA))?,
+            (_, Seal::Whole) | (..=FORMAT, _) => return Err(damaged(&catalog.path, "it fails its checksum")),
+            (later, _) => {
                 let cause = format!(
                     "{} has format {later}, and this Wakeline reads up to {FORMAT}",
                     catalog.path.display()
@@ -99,8 +108,12 @@ impl Catalog {
         work(&mut self.connection.lock()).map_err(|error| unusable(&self.path, &error))
     }
 
+    fn write(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
+        self.with(|db| seal::write(db, work))
+    }
+
     fn execute(&self, sql: &str, parameters: impl Params) -> Result<()> {
-        self.with(|db| db.execute(sql, parameters)).map(drop)
+        self.write(|db| db.execute(sql, parameters).map(drop))
     }
 
     pub fn capture(&self, server: &str) -> Result<Option<String>> {
@@ -177,7 +190,7 @@ impl Catalog {
 
     /// Turns a table's registration to history, so that its next definition is a new version.
     pub fn retire(&self, server: &str, table: &TableName) -> Result<()> {
-        self.with(|db| {
+        self.write(|db| {
             let mut entries = read_entries(db, server)?;
             entries.retain(|it| it.registration.table == *table && it.status != RegistrationStatus::History);
             entries.iter_mut().for_each(|entry| entry.status = RegistrationStatus::History);
@@ -187,7 +200,7 @@ impl Catalog {
 
     /// Takes in the versions that another state folder has given, where they are later than this one's.
     pub fn inherit<'a>(&self, server: &str, given: impl Iterator<Item = &'a Registration>) -> Result<()> {
-        self.with(|db| {
+        self.write(|db| {
             let own = read_entries(db, server)?.into_iter();
             let mut latest: BTreeMap<_, _> = own.map(|it| (it.registration.name.clone(), it)).collect();
             let mut changed = Vec::new();
@@ -272,7 +285,8 @@ impl Catalog {
         changed.extend(
             dropped.map(|entry| RegistrationEntry { status: RegistrationStatus::Inactive, ..entry.clone() }),
         );
-        write_entries(&mut db, &changed).map_err(|error| unusable(&self.path, &error))?;
+        seal::write(&mut db, |db| write_entries(db, &changed))
+            .map_err(|error| unusable(&self.path, &error))?;
         Ok(current)
     }
 }
@@ -315,20 +329,27 @@ fn read_document<T: serde::de::DeserializeOwned>(row: &rusqlite::Row<'_>) -> rus
         .map_err(|error| rusqlite::types::FromSqlError::Other(error.into()).into())
 }
 
-fn write_entries(db: &mut Connection, entries: &[RegistrationEntry]) -> rusqlite::Result<()> {
-    let transaction = db.transaction()?;
+fn write_entries(db: &Connection, entries: &[RegistrationEntry]) -> rusqlite::Result<()> {
     for entry in entries {
         let Registration { name, version, tag, .. } = &entry.registration;
         let document = serde_json::to_string(entry).expect("a registration is plain data");
-        transaction.execute(
+        db.execute(
             "INSERT OR REPLACE INTO registration VALUES (?, ?, ?, ?, ?)",
             params![entry.server, name, version, tag, document],
         )?;
     }
-    transaction.commit()
+    Ok(())
+}
+
+fn damaged(path: &std::path::Path, how: &str) -> Error {
+    Error::new(ErrorKind::Damage, format_args!("the catalog {} is damaged: {how}", path.display()))
+        .with_fix("stop Wakeline and delete the state folder: it is rebuilt")
 }
 
 fn unusable(path: &std::path::Path, error: &rusqlite::Error) -> Error {
+    if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull) {
+        return file_error(path, &std::io::Error::other(error.to_string()));
+    }
     Error::new(ErrorKind::Damage, format_args!("cannot use the catalog {}: {error}", path.display()))
         .with_fix("if the disk has room and the file is damaged, delete the state folder: it is rebuilt")
 }
@@ -385,6 +406,40 @@ mod tests {
         assert_eq!(step(&[], CondenseOption::Full), tags(&[History, Inactive]));
         assert_eq!(step(&[("t", 2, History)], CondenseOption::Full), tags(&[History, History]));
         assert_eq!(step(&[("t", 2, Active)], CondenseOption::Full), tags(&[History, History, Active]));
+    }
+
+    #[test]
+    fn a_flipped_bit_is_refused_or_changes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = StateFolder(folder.path().into());
+        let contents = |catalog: Catalog| Ok((catalog.registrations()?, catalog.capture("s")?));
+        let catalog = Catalog::open(&state).unwrap();
+        register(&catalog, &[("t", 1, Active)], CondenseOption::Part);
+        catalog.set_capture("s", "wakeline_s").unwrap();
+        let (whole, bytes): (Result<_>, _) = (contents(catalog), std::fs::read(state.catalog()).unwrap());
+        for at in (0..bytes.len()).filter(|&at| bytes[at] != 0 && (at < 100 || at % 5 == 0)) {
+            let mut bytes = bytes.clone();
+            bytes[at] ^= 1 << (at % 8);
+            std::fs::write(state.catalog(), bytes).unwrap();
+            match Catalog::open(&state).and_then(contents) {
+                Ok(found) => assert_eq!(&found, whole.as_ref().unwrap(), "at byte {at}"),
+                Err(error) => assert!(error.to_string().contains("delete the state"), "at {at}: {error}"),
+            }
+        }
+    }
+
+    #[test]
+    fn one_without_a_checksum_opens_and_one_that_is_missing_beside_a_log_does_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = StateFolder(folder.path().into());
+        Connection::open(state.catalog()).unwrap().execute_batch(SCHEMA).unwrap();
+        std::fs::create_dir(state.log("s")).unwrap();
+        Catalog::open(&state).unwrap().set_capture("s", "wakeline_s").unwrap();
+        Catalog::preview(&state).unwrap();
+        std::fs::remove_file(state.catalog()).unwrap();
+        for outcome in [Catalog::preview(&state), Catalog::open(&state)] {
+            assert!(outcome.err().unwrap().to_string().contains("missing or empty"));
+        }
     }
 
     #[test]

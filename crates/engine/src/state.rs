@@ -40,6 +40,11 @@ impl StateFolder {
         self.0.join(format!("log-{}-{}", plain(server), short_hash(&[server])))
     }
 
+    pub fn has_logs(&self) -> bool {
+        let mut entries = self.0.read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().starts_with("log-"))
+    }
+
     /// Creates the folder if need be.
     pub fn own(&self) -> Result<Ownership> {
         DirBuilder::new()
