@@ -223,7 +223,9 @@ impl Reporter<'_> {
         };
         status.subscribers.extend(self.consumers.iter().map(|consumer| consumer.status(now)));
         status.runs = self.trail.extend(&healths(self.links, self.consumers), &status.subscribers, now);
-        if status != self.written || now.seconds_since(status.updated_at) > LONGEST_SILENCE_SECONDS {
+        let is_old =
+            now < status.updated_at || now.seconds_since(status.updated_at) > LONGEST_SILENCE_SECONDS;
+        if status != self.written || is_old {
             status.updated_at = now;
             // Delivery goes on without the file, whose age then shows as lag.
             if let Err(error) = status.write(self.state) {

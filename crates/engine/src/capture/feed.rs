@@ -141,13 +141,13 @@ impl<'a> Feed<'a> {
     }
 
     pub fn status(&self, started: Micros, now: Micros) -> SourceStatus {
-        let ((state, error), log, shared) = (self.health.get(), self.log.get(), self.shared());
+        let ((state, error), log, mut shared) = (self.health.get(), self.log.get(), self.shared());
         let mut status = SourceStatus {
             flow: FlowStatus {
                 name: self.server.clone(),
                 state,
                 position: log.and_then(|log| self.show(log.tail().position.offset)),
-                lag_seconds: lag(shared.complete_until.unwrap_or(started), now),
+                lag_seconds: lag(&mut shared.complete_until, started, now),
                 error,
             },
             log_bytes: log.map_or(0, Log::bytes),
@@ -164,7 +164,11 @@ impl<'a> Feed<'a> {
 }
 
 /// Less than the time between two polls of an idle source is no lag.
-pub fn lag(complete_until: Micros, now: Micros) -> f64 {
-    let seconds = now.seconds_since(complete_until);
+pub fn lag(complete_until: &mut Option<Micros>, started: Micros, now: Micros) -> f64 {
+    // After the clock was set back, or with a source's that is ahead, a later time would hide all lag until then.
+    if complete_until.unwrap_or(started) > now {
+        *complete_until = Some(now);
+    }
+    let seconds = now.seconds_since(complete_until.unwrap_or(started));
     if seconds < 0.3 { 0.0 } else { (seconds * 10.0).round() / 10.0 }
 }

@@ -281,7 +281,9 @@ impl<'a> Link<'a> {
         }
         let changes = tables.iter().map(|table| table.changes).sum::<u64>();
         let (then, earlier) = *delivered.reported.get_or_insert((now, changes));
-        if now.seconds_since(then) >= 0.9 {
+        if now < then {
+            delivered.reported = None;
+        } else if now.seconds_since(then) >= 0.9 {
             delivered.rate = (changes.saturating_sub(earlier) as f64 / now.seconds_since(then)).round();
             delivered.reported = Some((now, changes));
         }
@@ -290,7 +292,7 @@ impl<'a> Link<'a> {
                 name: self.name().into(),
                 state: if hold == Hold::Detached { FlowState::Detached } else { state },
                 position: delivered.offset.and_then(|offset| self.feed.show(offset)),
-                lag_seconds: lag(delivered.complete_until.unwrap_or(if waits { now } else { started }), now),
+                lag_seconds: lag(&mut delivered.complete_until, if waits { now } else { started }, now),
                 error: error.or_else(|| self.trouble.lock().clone()),
             },
             source: self.feed.server.clone(),

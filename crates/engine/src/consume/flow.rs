@@ -220,6 +220,8 @@ impl<'a> Flow<'a> {
         if now.seconds_since(then) >= 0.9 {
             shown.pace = (now, changes, (changes - earlier) as f64 / now.seconds_since(then));
         }
+        // The clock may have been set back.
+        (shown.pace.0, shown.level) = (shown.pace.0.min(now), shown.level.min(now));
         // A level flow says so twice a second, unless it hangs.
         let age = now.seconds_since(shown.level);
         let lag_seconds = if shown.is_behind || age > 2.0 { age } else { 0.0 };
