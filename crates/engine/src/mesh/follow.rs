@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet, btree_map};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wakeline_core::contract::{Captured, Durability};
 use wakeline_core::{Error, ErrorKind, Offset, Result, Table};
@@ -36,6 +36,9 @@ const DURABLE_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_INTERVAL: Duration = Duration::from_secs(600);
 const IDLE_BYTES: u64 = 16 << 20;
 const BUSY_SOURCE_INTERVAL: Duration = Duration::from_secs(10);
+/// After so long without a word, the target frees the rows that a frozen or cut off process has locked.
+const SILENCE_SECONDS: u32 = 10;
+const WORD_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Follower<'a> {
     pub crew: &'a Crew<'a>,
@@ -123,7 +126,13 @@ impl Follower<'_> {
         let (mut reader, mut batch) =
             (link.log().reader(standing.place.checkpoint.position.offset)?, Batch::default());
         let mut stored = standing.place.checkpoint.position.offset;
+        let mut next_word = Instant::now();
         loop {
+            // Saying it again is the word, for a target that has nothing else to hear.
+            if Instant::now() >= next_word {
+                delivery.site.on(|site| site.peer.limit_idleness(SILENCE_SECONDS))?;
+                next_word = Instant::now() + WORD_INTERVAL;
+            }
             let has_read = match reader.read(&mut batch, Limit { bytes: BATCH_BYTES, changes: self.changes })
             {
                 Err(error) if error.kind() == ErrorKind::Gap && stored < link.log().start().offset => {
@@ -143,7 +152,7 @@ impl Follower<'_> {
                     }
                 }
                 if batch.change_count() > 0 {
-                    delivery.accepted_at.get_or_insert_with(std::time::Instant::now);
+                    delivery.accepted_at.get_or_insert_with(Instant::now);
                 }
                 if batch.end().is_none() {
                     project.stop.check()?;
