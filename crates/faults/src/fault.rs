@@ -203,8 +203,8 @@ fn fill_log(rig: &mut Rig, random: &mut Rng, overflows: bool) {
     rig.verdict();
     rig.set_load_paused(false);
     rig.excused.insert(Halt::Gap);
-    // The binlog stays whoever has read it, so nothing is gained by giving a subscriber up.
-    let may_overflow = !matches!(rig.flow.source, Source::Database(Engine::Mysql(_)));
+    // The binlog's expiry and Capture's retention limit bound those sources, whoever has read them.
+    let may_overflow = !matches!(rig.flow.source, Source::Database(Engine::Mysql(_)) | Source::Ibm);
     let sign = if overflows && may_overflow { "is detached" } else { "the change log has reached" };
     let write_notes = |rig: &mut Rig, length| {
         rig.applications[0].order_notes(length);

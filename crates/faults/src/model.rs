@@ -22,7 +22,7 @@ impl Rig {
         if self.flow.source == Source::Unloads {
             model += &each_table(&|table, key| {
                 format!(
-                    "[[registration]]\nserver = 'shop'\ntable = '{table}'\nfile = '{table}.dat'\ncopybook = '{table}.cpy'
+                    "[[registration]]\nserver = 'shop'\ntable = '{table}'\nfile = '{table}.g*'\ncopybook = '{table}.cpy'
                      key = ['{key}']\nrecfm = 'text'\ncodepage = 'ascii'\nmax_delete = '100%'\n"
                 )
             });

@@ -30,7 +30,7 @@ pub fn capture(site: &Site) -> Chore {
     Chore::start(host, Duration::from_millis(250), |session| session.try_sql(ibm::CAPTURE_CYCLE))
 }
 
-/// Replaces `TABLE.dat` whenever the table has changed. Returns once both files are there.
+/// Writes the next `TABLE.gNUMBER` whenever the tables have changed. Returns once both files are there.
 pub fn unload_job(site: &Site, wakeline: &Wakeline) -> Chore {
     for (table, columns) in TABLES {
         let field = |column: &&str| {
@@ -40,13 +40,15 @@ pub fn unload_job(site: &Site, wakeline: &Wakeline) -> Chore {
         let fields: String = columns.iter().map(field).collect();
         wakeline.write(&format!("{table}.cpy"), &format!("       01 REC.\n{fields}"));
     }
-    let (folder, mut unloaded) = (wakeline.path(""), Vec::new());
-    let chore = Chore::start(&site.database, Duration::from_millis(900), move |session| {
+    let (folder, mut unloaded, mut number) = (wakeline.path(""), Vec::new(), 0);
+    let chore = Chore::start(&site.database, Duration::from_millis(1500), move |session| {
         let version = session.try_rows("PRAGMA data_version")?;
         if std::mem::replace(&mut unloaded, version.clone()) == version {
             return Ok(());
         }
+        number += 1;
         for (table, _) in TABLES {
+            let _ = fs::remove_file(folder.join(format!("{table}.g{}", number - 100)));
             let field = |cell: &Cell| match cell {
                 Cell::Int(number) => format!("{number:012}"),
                 text => text.to_string(),
@@ -56,11 +58,11 @@ pub fn unload_job(site: &Site, wakeline: &Wakeline) -> Chore {
                 rows.iter().map(|row| String::from_iter(row.iter().map(field)) + "\n").collect();
             let draft = folder.join("unload.tmp");
             fs::write(&draft, lines)
-                .and_then(|()| fs::rename(&draft, folder.join(format!("{table}.dat"))))
+                .and_then(|()| fs::rename(&draft, folder.join(format!("{table}.g{number}"))))
                 .unwrap();
         }
         Ok(())
     });
-    wakeline_testkit::wait_until("the first unload", || wakeline.path("entries.dat").exists());
+    wakeline_testkit::wait_until("the first unload", || wakeline.path("entries.g1").exists());
     chore
 }
