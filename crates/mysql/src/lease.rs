@@ -2,11 +2,11 @@
 //! sign ends in its own id. Any account can ask who holds either, and can list and kill its own sessions.
 
 use wakeline_core::contract::{Arbiter, Holder, Locks};
-use wakeline_core::{Result, Stop};
+use wakeline_core::{ErrorKind, Result, Stop};
 use wakeline_sql::list;
 
 use crate::Mysql;
-use crate::connection::{Session, code, lock_name};
+use crate::connection::{Address, Session, code, lock_name};
 
 fn sign_name(sign: &str, session: &str) -> String {
     format!("CONCAT({}, ' ', {session})", lock_name(sign))
@@ -23,13 +23,32 @@ fn changing(new: &[String], old: &[String]) -> String {
     format!("DO {}", list(new.chain(old).chain(["0".into()])))
 }
 
+/// Has a new session show its signs and its badge, and end what the server still has of those that were dropped.
+pub fn enrol(session: &mut Session, address: &Address) -> Result<()> {
+    let signs = changing(&address.signs.lock(), &[]);
+    let badge = lock_name(&session.badge.sign);
+    address.roll.end_dropped(|dropped| {
+        let holders = dropped.iter().map(|sign| format!("IS_USED_LOCK({})", lock_name(sign)));
+        let holders = list(holders.chain(["NULL".into()]));
+        let ended =
+            session.row(&format!("{signs}, GET_LOCK({badge}, 0); SELECT {holders}")).and_then(|row| {
+                (0..dropped.len()).filter_map(|at| row.number(at)).try_for_each(|id| session.end_session(id))
+            });
+        match ended {
+            // Some clusters have no user-level locks.
+            Err(error) if matches!(error.kind(), ErrorKind::Setup | ErrorKind::Data) => Ok(()),
+            outcome => outcome,
+        }
+    })
+}
+
 impl Arbiter for Mysql {
     fn locks(&self, stop: &Stop) -> Result<Box<dyn Locks>> {
         Ok(Box::new(Session::open(&self.address, stop)?))
     }
 
     fn mark_sessions(&self, signs: &[String]) {
-        *self.address.marking.lock() = (!signs.is_empty()).then(|| changing(signs, &[]));
+        *self.address.signs.lock() = signs.into();
     }
 }
 

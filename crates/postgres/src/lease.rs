@@ -5,10 +5,11 @@
 
 use wakeline_core::contract::{Arbiter, Holder, Locks};
 use wakeline_core::{Result, Stop};
+use wakeline_net::Badge;
 use wakeline_sql::{Dialect, list};
 
 use crate::Postgres;
-use crate::connection::Session;
+use crate::connection::{Address, Session};
 use crate::dialect::Sql;
 
 /// Each advisory lock of this database, with its `pid` and `key`.
@@ -35,6 +36,39 @@ fn showing_name() -> String {
     format!("SELECT pg_catalog.pg_try_advisory_lock_shared({key});")
 }
 
+/// A new session's badge, and the statements by which it shows that and its other signs.
+pub fn marking(address: &Address) -> (Badge, String) {
+    let badge = address.roll.badge();
+    let signs = [&address.signs.lock()[..], std::slice::from_ref(&badge.sign)].concat();
+    (badge, showing_name() + &showing(&signs))
+}
+
+/// Ends what the server still has of the sessions that were dropped. `pg_locks` is read only if there is any.
+pub fn end_dropped(session: &Session, address: &Address) -> Result<()> {
+    address.roll.end_dropped(|signs| {
+        if signs.is_empty() {
+            return Ok(());
+        }
+        let (signs, key) = (list(signs.iter().map(|sign| Sql.literal(sign))), key("sign"));
+        let ending = ending(&format!("pid IN (SELECT pid FROM {HELD} WHERE key = {key})"));
+        session
+            .permits(&format!(
+                "SELECT CASE WHEN NOT pg_catalog.pg_try_advisory_xact_lock({key}) THEN ARRAY({ending}) END
+             FROM pg_catalog.unnest(ARRAY[{signs}]::text[]) AS sign"
+            ))
+            .map(drop)
+    })
+}
+
+/// A query that ends the sessions for which `condition` holds, if they are still Wakeline's.
+fn ending(condition: &str) -> String {
+    format!(
+        "SELECT pg_catalog.pg_terminate_backend(pid) FROM {HELD} JOIN pg_catalog.pg_stat_activity USING (pid)
+         WHERE {condition} AND key = {}",
+        key("'named ' || application_name")
+    )
+}
+
 impl Arbiter for Postgres {
     fn locks(&self, stop: &Stop) -> Result<Box<dyn Locks>> {
         let session = Session::open(&self.address, stop)?;
@@ -46,8 +80,7 @@ impl Arbiter for Postgres {
     }
 
     fn mark_sessions(&self, signs: &[String]) {
-        *self.address.marking.lock() =
-            if signs.is_empty() { String::new() } else { showing_name() + &showing(signs) };
+        *self.address.signs.lock() = signs.into();
     }
 }
 
@@ -102,10 +135,6 @@ impl Locks for Session {
     }
 
     fn end_session(&mut self, session: u64) -> Result<()> {
-        self.execute(&format!(
-            "SELECT pg_catalog.pg_terminate_backend(pid) FROM {HELD} JOIN pg_catalog.pg_stat_activity USING (pid)
-             WHERE pid = {session} AND key = {}",
-            key("'named ' || application_name")
-        ))
+        self.execute(&ending(&format!("pid = {session}")))
     }
 }

@@ -48,8 +48,9 @@ pub struct Address {
     pub connect_timeout: Duration,
     /// `None` where TLS is not to be used.
     pub tls: Option<TlsSetup>,
-    /// The statement by which each new session shows its signs.
-    pub marking: Mutex<Option<String>>,
+    /// What each new session shows.
+    pub signs: Mutex<Vec<String>>,
+    pub roll: wakeline_net::Roll,
 }
 
 impl Address {
@@ -73,7 +74,8 @@ impl Address {
             connect_timeout: Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(15).into()),
             tls: TLS.set_up(mode.as_deref(), default, &files)?.filter(|_| socket.is_none()),
             socket,
-            marking: Mutex::default(),
+            signs: Mutex::default(),
+            roll: Default::default(),
         })
     }
 }

@@ -37,11 +37,13 @@ pub struct Session {
     pub version: Version,
     /// The server's number for the error in the last packet, or 0.
     pub error_code: u16,
+    pub badge: wakeline_net::Badge,
 }
 
 impl Session {
     pub fn open(address: &Address, stop: &Stop) -> Result<Self> {
-        let mut session = Self { wire: log_in(address, stop)?, version: Version::default(), error_code: 0 };
+        let (wire, badge) = (log_in(address, stop)?, address.roll.badge());
+        let mut session = Self { wire, version: Version::default(), error_code: 0, badge };
         let text = session.value("SELECT CAST(VERSION() AS BINARY) LIMIT 1")?;
         let mut numbers = text.split(['.', '-']).map(|digits| digits.parse().unwrap_or(0));
         let mut next = || numbers.next().unwrap_or(0);
@@ -54,9 +56,7 @@ impl Session {
         session.version = version;
         // The commit ends any transaction that the server's `init_connect` has left open.
         session.execute(&format!("{SETTINGS}, {own}; COMMIT"))?;
-        let marking = address.marking.lock().clone();
-        // Some clusters have no user-level locks.
-        marking.map(|marking| session.permits(&marking)).transpose()?;
+        crate::lease::enrol(&mut session, address)?;
         Ok(session)
     }
 

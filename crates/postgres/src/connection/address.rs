@@ -43,8 +43,9 @@ pub struct Address {
     pub channel_binding: ChannelBinding,
     /// `None` where TLS is not to be used.
     pub tls: Option<Tls>,
-    /// The statement by which each new session shows its signs, if it has any.
-    pub marking: Mutex<String>,
+    /// What each new session shows.
+    pub signs: Mutex<Vec<String>>,
+    pub roll: wakeline_net::Roll,
 }
 
 impl Address {
@@ -96,7 +97,8 @@ impl Address {
             database,
             channel_binding,
             tls,
-            marking: Mutex::default(),
+            signs: Mutex::default(),
+            roll: Default::default(),
         })
     }
 }

@@ -14,6 +14,7 @@ use wakeline_core::{Error, ErrorKind, Result, Stop};
 use super::error::was_permitted;
 use super::socket::{Socket, log_in};
 use super::{Address, Driver, SETTINGS, WATCH_CLIENT, classify};
+use crate::lease::{end_dropped, marking};
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -33,6 +34,7 @@ pub struct Session {
 struct Link {
     driver: Driver,
     connection: JoinHandle<Result<(), tokio_postgres::Error>>,
+    _badge: wakeline_net::Badge,
 }
 
 impl Session {
@@ -40,10 +42,10 @@ impl Session {
         let driver = Driver::new(stop)?;
         let (client, connection) =
             driver.run(async { log_in(Socket::open(address, false).await?, address).await })?;
-        let connection = driver.runtime.spawn(connection);
+        let (connection, (_badge, marking)) = (driver.runtime.spawn(connection), marking(address));
         let mut session = Self {
             client: client.into(),
-            link: Link { driver, connection },
+            link: Link { driver, connection, _badge },
             version: 0,
             round_trip: Duration::ZERO,
             queries: Mutex::default(),
@@ -57,8 +59,8 @@ impl Session {
             )
             .with_fix("upgrade the server to version 14 or later"));
         }
-        let marking = address.marking.lock().clone();
         session.execute(&format!("{marking}{SETTINGS}"))?;
+        end_dropped(&session, address)?;
         let asked_at = Instant::now();
         session.permits(WATCH_CLIENT)?;
         session.round_trip = asked_at.elapsed();

@@ -10,10 +10,12 @@ use postgres_protocol::message::backend::{ErrorResponseBody, Message};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use wakeline_core::{Error, ErrorKind, Result, Stop};
+use wakeline_net::Badge;
 
 use super::error::{from_server, lost, was_permitted};
 use super::socket::{Socket, log_in};
 use super::{Address, Driver, SETTINGS, WATCH_CLIENT};
+use crate::lease::marking;
 
 const READ_BYTES: usize = 1 << 20;
 const HEADER_BYTES: usize = 5;
@@ -23,6 +25,7 @@ pub struct Wire {
     socket: Socket,
     driver: Driver,
     received: BytesMut,
+    _badge: Badge,
 }
 
 impl Wire {
@@ -42,8 +45,8 @@ impl Wire {
         let driver = Driver::new(stop)?;
         let mut socket = driver.run(Socket::open(address, replication))?;
         drop(driver.run(log_in(&mut socket, address))?);
-        let mut connection = Self { socket, driver, received: BytesMut::new() };
-        let marking = address.marking.lock().clone();
+        let (_badge, marking) = marking(address);
+        let mut connection = Self { socket, driver, received: BytesMut::new(), _badge };
         // Without a search path, values such as `regclass` name their schema.
         connection
             .command(&format!("SET search_path = ''; SET lock_timeout = 0; {marking}{SETTINGS}"), || {})?;
