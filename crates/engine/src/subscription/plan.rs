@@ -15,6 +15,8 @@ use crate::model::Existing;
 use crate::status::TableState;
 use crate::survey::{Selection, Surveyed};
 
+const NEEDS_COPY: &str = "the table needs a new copy";
+
 pub struct Plan {
     pub routes: Vec<Route>,
     pub findings: Vec<Finding>,
@@ -136,6 +138,7 @@ impl Plan {
             }
             plan.findings.extend(findings.into_iter().map(|finding| finding.in_table(name)));
         }
+        plan.advise_resync();
         plan.check_filtered_parents(target)?;
         Cascades::plan(&plan.routes, [from, to], &mut plan.findings);
         let (mut missing, mut existing) = (Vec::new(), Vec::new());
@@ -152,6 +155,20 @@ impl Plan {
         let unplaced = plan.findings.iter_mut().filter(|finding| finding.server.is_empty());
         unplaced.for_each(|finding| finding.server.clone_from(&spec.target));
         Ok(plan)
+    }
+
+    /// A resync that leaves out a table which needs one is refused like a run.
+    fn advise_resync(&mut self) {
+        let stale = Vec::from_iter(self.findings.iter_mut().filter(|it| it.problem.starts_with(NEEDS_COPY)));
+        let resync = match &stale[..] {
+            [Finding { table: Some(table), .. }] => {
+                format!("`wakeline resync {table}`, or for every table `wakeline resync --all`")
+            }
+            all => {
+                format!("`wakeline resync --all`, or one `resync` that names all {} such tables", all.len())
+            }
+        };
+        stale.into_iter().for_each(|finding| finding.fix = format!("run {resync}; or {}", finding.fix));
     }
 
     /// A foreign key that a target table already has may lead to a table that now lacks rows.
@@ -271,12 +288,8 @@ fn decide(
                 "have just what differs written with existing = \"repair\" (--existing repair), or drop or empty it on the target"
             }
         };
-        let resync = format!(
-            "run `wakeline resync {}`, or for every table `wakeline resync --all`; or {fix}",
-            mapped.name
-        );
         findings.push(match void {
-            Some(cause) => Finding::error(format!("the table needs a new copy, because {cause}"), resync),
+            Some(cause) => Finding::error(format!("{NEEDS_COPY}, because {cause}"), fix),
             None => Finding::error("the table already holds rows", fix),
         });
     }
