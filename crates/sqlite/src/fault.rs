@@ -24,6 +24,12 @@ impl From<Fault> for Error {
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         let (code, message) = match &error {
+            // SQLite calls this a disk I/O error.
+            rusqlite::Error::SqliteFailure(code, _)
+                if code.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE =>
+            {
+                (*code, "the disk is full, or something else keeps its -shm file from growing".into())
+            }
             rusqlite::Error::SqliteFailure(code, _) => (*code, error.to_string()),
             rusqlite::Error::SqlInputError { error, msg, .. } => (*error, msg.clone()),
             _ => {
@@ -57,7 +63,12 @@ fn classify(error: ffi::Error) -> (ErrorKind, Option<&'static str>) {
         (OperationInterrupted, _) => (ErrorKind::Stopped, None),
         (DatabaseCorrupt, _) => (ErrorKind::Damage, Some("run PRAGMA integrity_check, and restore a backup")),
         (NotADatabase, _) => (ErrorKind::Setup, Some("name an unencrypted SQLite database")),
-        (DiskFull, _) => (ErrorKind::Setup, Some("free space beside the database and in SQLITE_TMPDIR")),
+        (DiskFull, _) | (_, ffi::SQLITE_IOERR_SHMSIZE) => {
+            (ErrorKind::Setup, Some("free space beside the database and in SQLITE_TMPDIR"))
+        }
+        (SystemIoFailure, _) => {
+            (ErrorKind::Setup, Some("check the disk that holds the database, and that it has room"))
+        }
         (ReadOnly | CannotOpen | PermissionDenied, _) => (ErrorKind::Setup, Some(GRANT_ACCESS)),
         _ => (ErrorKind::Setup, None),
     }
