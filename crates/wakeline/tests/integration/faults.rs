@@ -1,6 +1,6 @@
 //! A short part of `scripts/faults`.
 
-use wakeline_faults::{Campaign, Fault::*, Flow};
+use wakeline_faults::{Campaign, Fault::*, Flow, Machine};
 
 use crate::support::*;
 
@@ -11,4 +11,102 @@ fn seeded_faults_leave_the_data_equal_or_name_the_way_on() {
         vec![Kill, Crash, Cut, FullDisk, DamagedLog, DamagedCatalog, LostState, SecondProcess, ClockJump];
     let flows = Flow::named(&flows).unwrap();
     assert!(Campaign { program: PROGRAM.into(), seed: 1, faults: 40, flows, kinds, rigs: 4 }.run());
+}
+
+/// Each server would keep them for a minute or for hours, and with them the slot and the claim.
+#[test]
+fn sessions_whose_end_the_server_has_missed_are_ended() {
+    for (engine, port, sessions) in [
+        (
+            Engine::POSTGRES,
+            shared_server().port(),
+            "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND application_name LIKE 'wakeline%'",
+        ),
+        (
+            Engine::MARIADB,
+            Mysql::shared(Flavor::Mariadb).port(),
+            "SELECT id FROM information_schema.processlist WHERE db = database() AND id <> connection_id()",
+        ),
+    ] {
+        let (mut pair, proxy) = (items_on(Route { source: engine, target: engine }), Proxy::to(port));
+        (pair.source_url, pair.target_url) = (proxy.url(&pair.source.url), proxy.url(&pair.target.url));
+        let mut process = pair.follow();
+        let stranded = pair.target.rows(sessions);
+        proxy.strand(End::Server);
+        add_items(&pair.source, 5);
+        pair.wait_equal(&mut process);
+        assert!(!stranded.is_empty() && !pair.target.rows(sessions).iter().any(|it| stranded.contains(it)));
+        let said = process.stop().stderr;
+        assert!(!said.contains("another Wakeline process") && !said.contains("is active"), "{said}");
+    }
+}
+
+#[test]
+fn a_frozen_two_way_flow_does_not_hold_the_application_up_for_long() {
+    let freeze = |target: Database, is_blocked: &str| {
+        let pair = pair(stocked(sqlite()), target);
+        let mut process = pair.spawn("replicate", &["--two-way", "--fix", "--supplied-keys"]);
+        pair.wait_equal(&mut process);
+        add_items(&pair.source, 1);
+        pair.wait_equal(&mut process);
+        let mut application = pair.target.session();
+        application.sql("BEGIN;\nUPDATE items SET name = 'held' WHERE id = 2;");
+        pair.source.sql("UPDATE items SET amount = 7 WHERE id = 2");
+        process.wait_until("its write to wait", || pair.target.count(is_blocked) > 0);
+        process.signal(Signal::SIGSTOP);
+        application.sql("COMMIT");
+        let is_free =
+            || !pair.target.rows("SELECT id FROM items WHERE id = 2 FOR UPDATE SKIP LOCKED").is_empty();
+        wait_until("it to get the lock", || !is_free());
+        wait_until("the server to take the lock from it", is_free);
+        process.signal(Signal::SIGCONT);
+        pair.wait_equal(&mut process);
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| freeze(private_server(&[]).database(), "pg_locks WHERE NOT granted"));
+        let is_blocked = "information_schema.processlist WHERE db = database() AND id <> connection_id() AND info IS NOT NULL AND time > 0";
+        freeze(Engine::MARIADB.database(), is_blocked);
+    });
+}
+
+#[test]
+fn lag_shows_after_the_clock_was_set_back() {
+    let (mut pair, proxy) =
+        (pair(stocked(sqlite()), shared_server().database()), Proxy::to(shared_server().port()));
+    pair.target_url = proxy.url(&pair.target.url);
+    let machine = Machine::under(&mut pair.wakeline);
+    machine.set_clock(86_400);
+    let mut process = pair.follow();
+    machine.set_clock(0);
+    proxy.go_down();
+    add_items(&pair.source, 1);
+    pair.wakeline.wait_for_status(&mut process, "a lag", |it| {
+        it["subscribers"][0]["lag_seconds"].as_f64() > Some(0.5)
+    });
+}
+
+#[test]
+fn the_resync_that_a_message_names_mends_all_tables_that_need_it() {
+    let pair = pair(stocked(sqlite()), sqlite());
+    let model = |filter: &str| {
+        let map =
+            |to| format!("[[subscription.reporting.map]]\nfrom = 'items'\nto = '{to}'\nwhere = '{filter}'\n");
+        write_model(&pair, &format!("{REPORTING}{}{}", map("one"), map("other")));
+        pair.wakeline.run(&["run", "--once"])
+    };
+    model("id > 5").succeeds();
+    let said = model("id > 9").exits(1).stderr;
+    let command = said.split("fix: run `wakeline ").nth(1).unwrap().split('`').next().unwrap();
+    pair.wakeline.run(&Vec::from_iter(command.split(' '))).succeeds();
+    assert_eq!([pair.target.count("one"), pair.target.count("other")], [11; 2]);
+}
+
+#[test]
+fn a_full_disk_under_a_sqlite_target_is_called_that() {
+    let mut pair = pair(stocked(sqlite()), sqlite().with("PRAGMA journal_mode = WAL"));
+    let machine = Machine::under(&mut pair.wakeline);
+    machine.set_room(Some(0));
+    pair.run("check", &[]).exits(1).prints(&["the disk is full", "free space"]);
+    machine.set_room(None);
+    pair.catch_up();
 }
