@@ -34,9 +34,16 @@ impl Halt {
     }
 }
 
+/// Two-way flows that have run wait for their `resync`, rather than stop.
+const WAITS: &str = " must be merged again";
+
+fn has_halted(said: &str) -> bool {
+    said.contains(" has stopped: ") || said.contains(WAITS)
+}
+
 /// The cause and the fix of the first error that has a fix. Those of other flows follow from it.
 fn first_error(said: &str) -> Option<(&str, &str)> {
-    let start = said.find(" has stopped: ").or_else(|| said.find("error: "))?;
+    let start = [" has stopped: ", WAITS, "error: "].into_iter().find_map(|sign| said.find(sign))?;
     let (cause, rest) = said[start..].split_once("fix: ")?;
     Some((cause, rest.lines().next()?))
 }
@@ -47,7 +54,7 @@ impl Rig {
         let process = self.process();
         assert!(!process.stderr().contains("panicked"), "Wakeline has panicked");
         if process.status().is_none() {
-            if !process.stderr().contains(" has stopped: ") {
+            if !has_halted(&process.stderr()) {
                 return false;
             }
             let began = Instant::now();
@@ -57,7 +64,8 @@ impl Rig {
         }
         let (said, status) = (self.process().stderr(), self.process().status().unwrap());
         self.bury();
-        assert_eq!(status.code(), Some(1), "a flow has stopped, and the process has ended with {status}");
+        let is_apt = status.code() == Some(1) || status.success() && said.contains(WAITS);
+        assert!(is_apt, "a flow has stopped, and the process has ended with {status}");
         self.set_load_paused(false);
         self.take_way_on(&said);
         self.start();
