@@ -84,7 +84,12 @@ impl<'a> Flow<'a> {
         let mut scout = Scout::new(consumer)?;
         loop {
             consumer.project.lets_run(consumer.name)?;
+            let sampled = scout.samples.len();
             let (sightings, unmet) = scout.look()?;
+            // A new sample's description may have been published since the catalog was read.
+            if scout.samples.len() > sampled {
+                continue;
+            }
             if let Some(finding) = unmet.first().filter(|_| self.once) {
                 let error = Error::new(ErrorKind::Setup, &finding.problem).on_server(&finding.server);
                 return Err(error.with_fix("correct the URL's prefix or the tables, or publish them first"));

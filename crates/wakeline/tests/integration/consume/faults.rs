@@ -150,3 +150,27 @@ fn a_quiet_partition_is_noted_as_level() {
     relay.catch_up();
     assert_eq!(relay.target.count("wakeline_offsets WHERE document ->> 'level' > 1"), 4);
 }
+
+/// The consumer lists the topics, and gets its first message only once the catalog topic has come.
+#[test]
+fn a_description_that_comes_during_the_search_is_found() {
+    let (relay, late) =
+        (Relay::on(Kafka::mock(), stocked(Engine::POSTGRES.database()), sqlite(), ""), Kafka::mock());
+    relay.publish("");
+    let mirror = |topic: &str| {
+        late.create_topic(topic, 4);
+        late.write(topic, &relay.kafka.read(topic));
+    };
+    mirror("p.public.items");
+    late.fail(KafkaRequest::Fetch, &[KafkaResponse::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION; 1000]);
+    let consumer = Consumer::new(&late, &relay.target, ALL);
+    std::fs::create_dir(consumer.0.path("state")).unwrap();
+    // With a status, the run is not a first one, whose check would search before it.
+    consumer.0.write("state/status.json", "{}");
+    let mut process = consumer.0.spawn(&["run"]);
+    consumer.0.wait_for_status(&mut process, "it to run", |status| status["running"] == true);
+    thread::sleep(Duration::from_millis(700));
+    mirror("p.__wakeline");
+    late.come_up();
+    process.wait_equal(&relay.source, &relay.target);
+}
