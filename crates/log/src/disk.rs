@@ -180,6 +180,7 @@ pub(crate) fn damage(what: impl fmt::Display) -> Error {
 fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |error| {
         let fix = match error.kind() {
+            io::ErrorKind::NotFound => return damage(format_args!("{} is missing", path.display())),
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 "the disk is full: free some space or lower log_limit, then start again"
             }

@@ -221,3 +221,13 @@ fn reading_releasing_and_inspecting_run_beside_the_writer() {
     }
     writing.join().unwrap();
 }
+
+#[test]
+fn a_segment_that_vanishes_is_damage() {
+    let (dir, log, mut writer) = fresh();
+    commit(&mut writer, 1, &[b"a"]);
+    writer.sync().unwrap();
+    fs::remove_file(&files(dir.path())[0]).unwrap();
+    let read = log.reader(START).and_then(|mut reader| reader.read(&mut Batch::default(), LIMIT));
+    assert!(read.unwrap_err().to_string().contains("delete the state folder"));
+}

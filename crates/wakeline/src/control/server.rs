@@ -69,7 +69,8 @@ impl Server {
         let runtime = runtime()?;
         let socket = bind_socket(&runtime, state).map_err(|error| {
             let cause = format!("cannot make the socket for commands in {}: {error}", state.display());
-            Error::new(ErrorKind::Setup, cause).with_fix("keep the state folder on a local file system")
+            Error::new(ErrorKind::Setup, cause)
+                .with_fix("give the state folder room, and keep it on a local file system")
         })?;
         let (end, ended) = oneshot::channel::<()>();
         let serve =

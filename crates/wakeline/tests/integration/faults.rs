@@ -46,11 +46,12 @@ fn a_frozen_two_way_flow_does_not_hold_the_application_up_for_long() {
     let freeze = |target: Database, is_blocked: &str| {
         let pair = pair(stocked(sqlite()), target);
         let mut process = pair.spawn("replicate", &["--two-way", "--fix", "--supplied-keys"]);
-        pair.wait_equal(&mut process);
+        pair.wakeline
+            .wait_for_status(&mut process, "it to run", |it| it["subscribers"][0]["state"] == "running");
         add_items(&pair.source, 1);
-        pair.wait_equal(&mut process);
+        process.wait_until("a change", || pair.target.count("items") == 21);
         let mut application = pair.target.session();
-        application.sql("BEGIN;\nUPDATE items SET name = 'held' WHERE id = 2;");
+        application.sql("BEGIN;\nSELECT id FROM items WHERE id = 2 FOR UPDATE;");
         pair.source.sql("UPDATE items SET amount = 7 WHERE id = 2");
         process.wait_until("its write to wait", || pair.target.count(is_blocked) > 0);
         process.signal(Signal::SIGSTOP);
@@ -60,7 +61,8 @@ fn a_frozen_two_way_flow_does_not_hold_the_application_up_for_long() {
         wait_until("it to get the lock", || !is_free());
         wait_until("the server to take the lock from it", is_free);
         process.signal(Signal::SIGCONT);
-        pair.wait_equal(&mut process);
+        let rows = |database: &Database| database.rows("SELECT * FROM items ORDER BY id");
+        process.wait_until("equal rows", || rows(&pair.source) == rows(&pair.target));
     };
     std::thread::scope(|threads| {
         threads.spawn(|| freeze(private_server(&[]).database(), "pg_locks WHERE NOT granted"));
@@ -109,4 +111,12 @@ fn a_full_disk_under_a_sqlite_target_is_called_that() {
     pair.run("check", &[]).exits(1).prints(&["the disk is full", "free space"]);
     machine.set_room(None);
     pair.catch_up();
+}
+
+#[test]
+fn a_job_that_starts_on_a_full_disk_asks_for_room() {
+    let mut lake = crate::condense::Lake::of_items(Engine::Sqlite, "");
+    Machine::under(&mut lake.wakeline).set_room(Some(0));
+    let said = lake.run("run").exits(1).complains(&["No space left"]).stderr;
+    assert!(said.split("fix: ").skip(1).all(|fix| fix.contains("room") || fix.contains("space")), "{said}");
 }
