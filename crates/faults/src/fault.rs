@@ -203,22 +203,29 @@ fn fill_log(rig: &mut Rig, random: &mut Rng, overflows: bool) {
     rig.verdict();
     rig.set_load_paused(false);
     rig.excused.insert(Halt::Gap);
-    // The binlog's expiry and Capture's retention limit bound those sources, whoever has read them.
-    let may_overflow = !matches!(rig.flow.source, Source::Database(Engine::Mysql(_)) | Source::Ibm);
-    let sign = if overflows && may_overflow { "is detached" } else { "the change log has reached" };
+    // The others keep their changes whoever has read them, up to limits of their own.
+    let may_overflow = matches!(rig.flow.source, Source::Database(Engine::Postgres(_) | Engine::Sqlite));
     let write_notes = |rig: &mut Rig, length| {
         rig.applications[0].order_notes(length);
         rig.wait(|rig| rig.applications[0].has_orders().then(|| "the notes are not written".into()));
     };
-    rig.without_destination(true, |rig| {
-        for written in 0.. {
-            let said = rig.process().stderr();
-            if said.contains(sign) || said.contains(" has stopped: ") {
-                break;
+    let mut write_until = |rig: &mut Rig, sign: &str| {
+        let lacks =
+            |rig: &mut Rig| ![sign, " has stopped: "].iter().any(|it| rig.process().stderr().contains(it));
+        for _ in 0..4 {
+            if lacks(rig) {
+                write_notes(rig, LONGEST_NOTE);
+                rig.pass(random.u64(1600..2000));
             }
-            assert!(written < 16, "after {written} MB it has not said \"{sign}\"");
-            write_notes(rig, LONGEST_NOTE);
-            rig.pass(random.u64(1200..1600) + 200 * written);
+        }
+        rig.set_load_paused(true);
+        rig.wait(|rig| lacks(rig).then(|| format!("it has not said \"{sign}\"")));
+        rig.set_load_paused(false);
+    };
+    rig.without_destination(true, |rig| {
+        write_until(rig, "the change log has reached");
+        if overflows && may_overflow {
+            write_until(rig, "is detached");
         }
         write_notes(rig, 8);
     });

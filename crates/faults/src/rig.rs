@@ -146,11 +146,15 @@ impl Rig {
         }
     }
 
-    /// Polls until `lack` finds nothing lacking.
+    /// Polls until `lack` finds nothing lacking. A lack that changes gets more time.
     pub fn wait(&mut self, mut lack: impl FnMut(&mut Self) -> Option<String>) {
-        let began = Instant::now();
+        let (began, mut last) = (Instant::now(), (Instant::now(), String::new()));
         while let Some(lacking) = lack(self) {
-            assert!(began.elapsed() < PATIENCE, "after {PATIENCE:?}, {lacking}");
+            let is_stuck = last.0.elapsed() > PATIENCE || began.elapsed() > PATIENCE * 3;
+            assert!(!is_stuck, "after {:?}, {lacking}", began.elapsed());
+            if lacking != last.1 {
+                last = (Instant::now(), lacking);
+            }
             self.pass((began.elapsed().as_millis() as u64 / 4).clamp(5, 1500));
         }
     }
