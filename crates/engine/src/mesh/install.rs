@@ -145,12 +145,15 @@ impl Mesh<'_> {
         Ok(schemas)
     }
 
-    /// What a server's capture must take in for this mesh, as its notes have it.
+    /// What a server's capture must take in for this mesh, as its notes have it. A table is noted before it is
+    /// made, so after a break some may be missing until the mesh has run.
     pub fn captured_tables(&self, site: &mut Site) -> Result<Vec<TableName>> {
         let notes = site.notes::<TableNote>()?.into_iter().filter(|note| self.owns(note));
         let tables = notes.flat_map(|note| [note.table, note.shadow]).chain(site.notes_table().cloned());
-        let tables = tables.collect();
-        site.peer.rollback().map(|()| tables)
+        let tables: Vec<_> = tables.collect();
+        let found = site.peer.describe(&tables)?;
+        let tables = tables.into_iter().zip(found).filter_map(|(name, found)| found.and(Some(name)));
+        site.peer.rollback().map(|()| tables.collect())
     }
 
     /// Wakeline's own tables go with the last model that uses them.

@@ -120,3 +120,18 @@ fn a_job_that_starts_on_a_full_disk_asks_for_room() {
     let said = lake.run("run").exits(1).complains(&["No space left"]).stderr;
     assert!(said.split("fix: ").skip(1).all(|fix| fix.contains("room") || fix.contains("space")), "{said}");
 }
+
+/// As a kill leaves it between noting a table and making its shadow table.
+#[test]
+fn a_half_installed_two_way_flow_goes_on_without_its_state_folder() {
+    let (pair, options) =
+        (pair(stocked(Engine::POSTGRES.database()), sqlite()), ["--two-way", "--fix", "--supplied-keys"]);
+    pair.once(&options).succeeds();
+    let drops = "SELECT format('DROP %s \"%w\"', type, name) FROM sqlite_schema
+        WHERE name LIKE '%shadow%' AND type IN ('trigger', 'table') ORDER BY type DESC";
+    pair.target.rows(drops).concat().iter().for_each(|drop| pair.target.sql(&drop.to_string()));
+    pair.wakeline.delete_state();
+    add_items(&pair.source, 2);
+    pair.once(&options).succeeds();
+    assert_eq!(pair.target.count("items"), 22);
+}
