@@ -85,7 +85,7 @@ impl Catalog {
         let catalog = Self { connection: connection.map_err(|error| unusable(&path, &error))?.into(), path };
         catalog.with(|db| db.pragma_update(None, "cache_size", -CACHE_KIB))?;
         let format = catalog.with(|db| db.pragma_query_value(None, "user_version", |row| row.get(0)))?;
-        match (format, catalog.with(|db| seal::verify(db))?) {
+        match (format, catalog.with(seal::verify)?) {
             (FORMAT, Seal::Whole | Seal::Absent) => {}
             // Only the catalog knows up to where a log is not true of a table.
             (0, Seal::Absent) if has_logs => return Err(damaged(&catalog.path, "it is missing or empty")),

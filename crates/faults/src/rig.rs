@@ -118,8 +118,10 @@ impl Rig {
         self.note(&format!("the process is gone, having said:\n{said}"));
     }
 
-    pub fn command(&self, arguments: &[&str]) -> Outcome {
-        let outcome = self.wakeline.run(arguments);
+    pub fn command(&mut self, arguments: &[&str]) -> Outcome {
+        let mut process = self.wakeline.spawn(arguments);
+        self.wait(|_| process.status().is_none().then(|| format!("{arguments:?} has not ended")));
+        let outcome = process.finish();
         self.note(&outcome.to_string());
         outcome
     }
