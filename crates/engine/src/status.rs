@@ -8,9 +8,11 @@ use std::io::Write;
 use std::path::Path;
 
 use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use wakeline_core::{Error, ErrorKind, Micros, Result};
 
+use crate::document::{read_document, write_document};
 use crate::state::{StateFolder, create_private, file_error};
 pub use topology::{FlowKind, ServerOutline, Topology};
 pub(crate) use trail::Trail;
@@ -174,6 +176,12 @@ impl Status {
             Error::new(ErrorKind::Damage, format_args!("cannot read {}: {error}", path.display()))
                 .with_fix("the next run writes it anew")
         };
+        // The first builds wrote no format, which is therefore no damage.
+        if let Err(newer) = read_document::<IgnoredAny>(&String::from_utf8_lossy(&text))
+            && newer.kind() != ErrorKind::Damage
+        {
+            return Err(newer);
+        }
         let mut status: Self = serde_json::from_slice(&text).map_err(unreadable)?;
         let (running, silence) =
             (status.running && state.is_owned(), Micros::now().seconds_since(status.updated_at));
@@ -202,7 +210,7 @@ impl Status {
     }
 
     pub(crate) fn write(&self, state: &StateFolder) -> Result<()> {
-        let (path, text) = (state.status(), serde_json::to_vec(self).expect("a status is plain data"));
+        let (path, text) = (state.status(), write_document(self).into_bytes());
         let draft = path.with_extension("new");
         let mut file = create_private(&draft)?;
         let written = file

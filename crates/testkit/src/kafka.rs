@@ -184,13 +184,22 @@ impl Kafka {
 
     /// Appends messages, each to the partition that it names, and waits for the broker to have them.
     pub fn write(&self, topic: &str, messages: &[KafkaMessage]) {
+        self.write_timed(topic, messages.iter().map(|message| (None, message)));
+    }
+
+    /// The same, each with its time in milliseconds if that is not now.
+    pub fn write_timed<'a>(
+        &self,
+        topic: &str,
+        messages: impl Iterator<Item = (Option<i64>, &'a KafkaMessage)>,
+    ) {
         let producer: BaseProducer = self.config().set("enable.idempotence", "true").create().unwrap();
-        for KafkaMessage { partition, key, value, headers } in messages {
+        for (time, KafkaMessage { partition, key, value, headers }) in messages {
             let add = |all: OwnedHeaders, (key, value): &(String, Vec<u8>)| {
                 all.insert(Header { key, value: Some(value) })
             };
             let mut record = BaseRecord::<Vec<u8>, Vec<u8>>::to(topic).partition(*partition);
-            (record.key, record.payload) = (key.as_ref(), value.as_ref());
+            (record.key, record.payload, record.timestamp) = (key.as_ref(), value.as_ref(), time);
             let record = record.headers(headers.iter().fold(OwnedHeaders::new(), add));
             producer.send(record).map_err(|(error, _)| error).unwrap();
         }
@@ -199,6 +208,10 @@ impl Kafka {
 
     /// All that a topic holds now, one partition after the other. Nothing if there is no such topic.
     pub fn read(&self, topic: &str) -> Vec<KafkaMessage> {
+        self.read_timed(topic).into_iter().map(|(_, message)| message).collect()
+    }
+
+    pub fn read_timed(&self, topic: &str) -> Vec<(Option<i64>, KafkaMessage)> {
         let (consumer, mut messages) = (self.consumer(), Vec::new());
         let partitions = topics(&consumer).into_iter().find(|it| it.0 == topic).map_or(0, |it| it.1 as i32);
         let (mut wanted, mut unfinished) = (TopicPartitionList::new(), BTreeSet::from_iter(0..partitions));
@@ -214,16 +227,21 @@ impl Kafka {
                     message => message.map_err(|error| error.to_string())?,
                 };
                 let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
-                messages.push(KafkaMessage {
-                    partition: message.partition(),
-                    key: message.key().map(Vec::from),
-                    value: message.payload().map(Vec::from),
-                    headers: headers.map(|it| (it.key.into(), it.value.unwrap_or_default().into())).collect(),
-                });
+                messages.push((
+                    message.timestamp().to_millis(),
+                    KafkaMessage {
+                        partition: message.partition(),
+                        key: message.key().map(Vec::from),
+                        value: message.payload().map(Vec::from),
+                        headers: headers
+                            .map(|it| (it.key.into(), it.value.unwrap_or_default().into()))
+                            .collect(),
+                    },
+                ));
             }
             Ok(())
         });
-        messages.sort_by_key(|message| message.partition);
+        messages.sort_by_key(|(_, message)| message.partition);
         messages
     }
 }

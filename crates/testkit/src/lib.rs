@@ -47,7 +47,7 @@ pub use postgres::{Authority, Postgres, Shutdown};
 pub use process::{Outcome, Process, Signal};
 pub use proxy::{End, Proxy};
 pub use serde_json::{Value as Json, json};
-pub use sqlite::sqlite;
+pub use sqlite::{sqlite, sqlite_at};
 pub use wait::wait_until;
 pub use wakeline::Wakeline;
 pub use workload::{Pgbench, RandomWorkload};

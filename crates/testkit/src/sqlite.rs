@@ -12,16 +12,24 @@ use crate::{Cell, Database, Row, SqlError};
 /// A new, empty database file.
 pub fn sqlite() -> Database {
     let folder = TempDir::with_prefix("wakeline-sqlite-").unwrap();
-    let path = folder.path().join("app.db");
-    let url = format!("sqlite:{}", path.display());
     // Setting a header field makes SQLite write the file.
-    Database { name: "app".into(), url, driver: Box::new(File { path, _folder: folder }) }
-        .with("PRAGMA user_version = 0")
+    file(folder.path().join("app.db"), Some(folder)).with("PRAGMA user_version = 0")
+}
+
+/// A file that outlasts the handle, and may be there already.
+pub fn sqlite_at(path: PathBuf) -> Database {
+    file(path, None)
+}
+
+fn file(path: PathBuf, folder: Option<TempDir>) -> Database {
+    let (name, url) =
+        (path.file_stem().unwrap().to_string_lossy().into(), format!("sqlite:{}", path.display()));
+    Database { name, url, driver: Box::new(File { path, _folder: folder }) }
 }
 
 struct File {
     path: PathBuf,
-    _folder: TempDir,
+    _folder: Option<TempDir>,
 }
 
 impl Driver for File {

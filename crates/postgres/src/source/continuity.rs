@@ -105,6 +105,13 @@ mod tests {
     }
 
     #[test]
+    fn a_stored_position_has_its_landmark() {
+        let stored = r#"{"offset":"25331040","proof":"000000000182853000066445e7e8c5f9"}"#;
+        let landmark = Landmark::of(&serde_json::from_str(stored).unwrap());
+        assert_eq!(landmark, Landmark { commit_lsn: 25_330_992, time: Micros(1_799_101_266_576_889) });
+    }
+
+    #[test]
     fn the_same_history_is_proven() {
         let mut continuity = resume(50, 300).unwrap();
         assert!(!continuity.admits(LAST).unwrap() && !continuity.proven);

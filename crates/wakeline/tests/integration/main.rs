@@ -14,6 +14,7 @@ mod consume;
 mod continuity;
 mod cutover;
 mod faults;
+mod formats;
 mod ibm;
 mod kills;
 mod manual;
