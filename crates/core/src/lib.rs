@@ -8,6 +8,8 @@ pub mod decimal;
 mod error;
 mod finding;
 pub mod fold;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod ibm;
 pub mod json;
 pub mod loss;

@@ -9,16 +9,20 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use wakeline_core::contract::Codec;
-use wakeline_core::{Cell, Column, Error, ErrorKind, Offset, Result, Row, Strays, Table, Value};
+use wakeline_core::shape::Shape;
+use wakeline_core::{Cell, Column, Error, ErrorKind, Offset, Result, Row, Strays, Table, Type, Value};
 
 use crate::Event;
 use crate::encoding::Encoding;
 use crate::json::Json;
+use crate::read::MOST_BITS;
 
 pub const HEADER: &str = "wakeline";
 const VERSION: &str = "v1";
 const FORMAT: u32 = 1;
 const CATALOG: &str = "__wakeline";
+/// Of arrays whose elements are arrays, where each level doubles the backslashes in a value.
+const DEEPEST_ARRAY: usize = 8;
 
 /// The topic that describes the others of a prefix.
 pub fn catalog_topic(prefix: &str) -> String {
@@ -103,9 +107,24 @@ impl Entry {
             _ => return Ok(None),
         };
         match serde_json::from_slice(value) {
+            Ok(Versioned { entry: Self::Description(it), .. })
+                if !it.table.columns.iter().all(|column| is_possible(column, DEEPEST_ARRAY)) =>
+            {
+                Err(unreadable())
+            }
             Ok(Versioned { format: FORMAT, entry }) => Ok(Some((hash, entry))),
             _ => Err(unreadable()),
         }
+    }
+}
+
+/// Anyone who may write to the topic can describe a column, and values are read by what it says.
+fn is_possible(column: &Column, depth: usize) -> bool {
+    match (&column.canonical, &column.shape) {
+        (Type::Int { bits }, _) if !matches!(bits, 8 | 16 | 32 | 64) => false,
+        (_, Some(Shape::Bits { length, .. })) => *length <= Some(MOST_BITS),
+        (_, Some(Shape::Array(element))) => depth > 0 && is_possible(element, depth - 1),
+        _ => true,
     }
 }
 

@@ -8,6 +8,8 @@ mod cast;
 mod eval;
 pub mod fragment;
 mod function;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod number;
 mod syntax;
 mod text;

@@ -8,7 +8,7 @@ use wakeline_core::{Misfit, Value};
 use crate::function::TextFunction;
 
 /// The longest text that an expression may build.
-const LONGEST: usize = 256 << 20;
+const LONGEST: usize = if cfg!(fuzzing) { 16 << 10 } else { 256 << 20 };
 
 pub fn check_length(bytes: usize) -> Result<(), Misfit> {
     if bytes > LONGEST {

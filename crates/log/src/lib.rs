@@ -6,6 +6,8 @@
 mod batch;
 mod disk;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod log;
 mod reader;
 mod record;

@@ -205,6 +205,8 @@ impl<'a> Decoder<'a> {
     fn context(&mut self) -> Option<Context<'a>> {
         let (offset, transaction) = (Offset(self.number()?), self.number()?);
         let (time, origin, flags) = (self.time()?, self.text()?, self.number::<u8>()?);
+        // The fields of a later release's flag would be taken for records.
+        (flags & !(SKIPS_CASCADES | HAS_INTENT | HAS_AUTHOR) == 0).then_some(())?;
         let intent = if flags & HAS_INTENT == 0 { None } else { Some(Lsn(self.number()?)) };
         let (server, author) = if flags & HAS_AUTHOR == 0 { (0, "") } else { (self.number()?, self.text()?) };
         Some(Context {
@@ -218,4 +220,13 @@ impl<'a> Decoder<'a> {
             author,
         })
     }
+}
+
+#[test]
+fn a_context_with_an_unknown_flag_is_no_record() {
+    let mut bytes = Vec::new();
+    Record::Context(Context::default()).append_to(&mut bytes);
+    assert!(Record::take(&mut &bytes[..]).is_some());
+    *bytes.last_mut().unwrap() = 8;
+    assert!(Record::take(&mut &bytes[..]).is_none());
 }

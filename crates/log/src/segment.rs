@@ -84,9 +84,7 @@ pub(crate) fn create(folder: &Folder, origin: &Origin, start: &Checkpoint) -> Re
     if json.len() > MAX_JSON_BYTES {
         return Err(Error::new(ErrorKind::Data, "the source's position is too large for the change log"));
     }
-    let length = json.len() as u32;
-    let mut bytes = [MAGIC.as_slice(), &FORMAT_VERSION.to_le_bytes(), &length.to_le_bytes(), &json].concat();
-    bytes.extend(crc32c(&bytes).to_le_bytes());
+    let bytes = header_bytes(&json);
 
     let mut file = folder.open(DRAFT, Access::Create)?;
     file.write(0, &bytes)?;
@@ -96,6 +94,13 @@ pub(crate) fn create(folder: &Folder, origin: &Origin, start: &Checkpoint) -> Re
     file.path.set_file_name(name.to_string());
     let length = bytes.len() as u64;
     Ok((Segment { name, start: header.start, length }, Frames::new(file, salt, length)))
+}
+
+pub(crate) fn header_bytes(json: &[u8]) -> Vec<u8> {
+    let length = json.len() as u32;
+    let mut bytes = [MAGIC.as_slice(), &FORMAT_VERSION.to_le_bytes(), &length.to_le_bytes(), json].concat();
+    bytes.extend(crc32c(&bytes).to_le_bytes());
+    bytes
 }
 
 pub(crate) fn open(folder: &Folder, name: Name, access: Access) -> Result<(Header, Frames)> {

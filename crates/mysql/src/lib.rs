@@ -32,6 +32,8 @@ use wakeline_core::{Layout, Offset, Result, Stop, Table};
 
 use crate::connection::Address;
 pub use codec::MysqlCodec;
+#[cfg(any(test, fuzzing))]
+pub use source::fuzzing;
 
 const ENGINE: &str = "mysql";
 /// Starts the names of Wakeline's own tables on a target.

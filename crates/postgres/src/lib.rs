@@ -26,6 +26,8 @@ use wakeline_core::{Layout, Offset, Result, Stop, Table};
 use crate::catalog::Lineage;
 use crate::connection::Address;
 pub use codec::TextCodec;
+#[cfg(any(test, fuzzing))]
+pub use source::fuzzing;
 
 const ENGINE: &str = "postgres";
 /// The schema of Wakeline's own tables on a target.

@@ -9,6 +9,8 @@ mod decode;
 mod definition;
 mod fault;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod preview;
 mod source;
 mod spec;

@@ -8,6 +8,8 @@ mod definition;
 mod dialect;
 mod fault;
 mod foreign_keys;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod host;
 mod snapshot;
 mod source;

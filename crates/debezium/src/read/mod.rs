@@ -6,6 +6,8 @@
 //! slice of the message until it becomes a cell.
 
 mod form;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod kind;
 mod payload;
 mod plain;
@@ -31,6 +33,8 @@ use payload::{Envelope, Fields, Source, Timing, Wrapping, parse};
 /// What [`Decoder::read`] needs of a message, in this order.
 pub const HEADERS: [&str; 3] = [marks::HEADER, "__debezium.newkey", "__debezium.oldkey"];
 const MOST_FORMS: usize = 16;
+/// What PostgreSQL allows. A `varbit` without a limit claims more.
+pub(crate) const MOST_BITS: u32 = if cfg!(fuzzing) { 1 << 16 } else { 83_886_080 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Op {

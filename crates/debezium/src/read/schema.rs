@@ -10,10 +10,7 @@ use super::form::{Form, key_positions};
 use super::kind::{Customs, Decimals, Kind, MICROS, MILLIS};
 use super::payload::{Fields, Source, parse};
 use super::plain::{ENGINE, PlainCodec};
-use super::{Expectation, foreign};
-
-/// What PostgreSQL allows. A `varbit` without a limit claims more.
-const MOST_BITS: u32 = 83_886_080;
+use super::{Expectation, MOST_BITS, foreign};
 
 /// One of Kafka Connect's schemas.
 #[derive(Default, Deserialize)]

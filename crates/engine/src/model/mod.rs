@@ -4,6 +4,7 @@ mod condense;
 mod ibm;
 mod load;
 mod map;
+mod parameter_lines;
 mod parameters;
 mod publish;
 mod schema;

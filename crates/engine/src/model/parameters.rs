@@ -1,5 +1,6 @@
 //! PowerExchange parameter files.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::num::NonZeroU64;
 use std::path::Path;
@@ -8,11 +9,9 @@ use wakeline_condense::Image;
 use wakeline_core::{Error, ErrorKind, Result};
 
 use super::condense::{CondenseSpec, FileSwitch, Mode, Span};
+use super::parameter_lines::statements;
 
 const LARGEST_FILE: u64 = 1 << 20;
-/// A card image has 80 columns, of which editors fill the last 8 with a sequence number.
-const CARD: usize = 80;
-const CARD_TEXT: usize = 72;
 
 pub fn load(path: &Path) -> Result<CondenseSpec> {
     let mut bytes = Vec::new();
@@ -29,7 +28,7 @@ pub fn load(path: &Path) -> Result<CondenseSpec> {
 
 fn parse(text: &str) -> Result<CondenseSpec, String> {
     let mut spec = CondenseSpec::default();
-    let (mut by_records, mut amount) = (None, None);
+    let (mut by_records, mut amount, mut unknown) = (None, None, HashSet::new());
     for (line, name, value) in statements(text)? {
         let wrong = |expected: &str| format!("line {line}: {name} must be {expected}");
         let number = || value.parse::<u32>().map(u64::from).map_err(|_| wrong("a whole number"));
@@ -54,7 +53,7 @@ fn parse(text: &str) -> Result<CondenseSpec, String> {
             "CONDENSENAME" => spec.service = Some(value),
             "DBID" => spec.remarks.instance = Some(value),
             "DB_TYPE" => spec.remarks.kind = Some(value.to_uppercase()),
-            _ if spec.remarks.without_effect.contains(&name) => {}
+            _ if !unknown.insert(name.clone()) => {}
             _ => spec.remarks.without_effect.push(name),
         }
     }
@@ -73,72 +72,6 @@ fn prefix(mask: &str) -> String {
     let name = mask.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default();
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c), "_");
     plain.trim_start_matches(['.', '_']).into()
-}
-
-/// Each line's number, name in capitals, and value. Errors quote nothing, as such files hold passwords.
-fn statements(text: &str) -> Result<Vec<(usize, String, String)>, String> {
-    let mut statements: Vec<(usize, String, String)> = Vec::new();
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\u{1a}', '\0']).replace("\r\n", "\n");
-    for (at, line) in text.split(['\n', '\r', '\u{85}']).flat_map(cards).enumerate() {
-        let line = without_comment(without_number(line)).trim();
-        let is_name =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        match (statements.last_mut(), line.split_once('=')) {
-            _ if line.is_empty() || line.starts_with('*') => {}
-            (Some((.., value)), _) if is_open(value) => *value += line,
-            (_, Some((name, value))) if is_name(name.trim()) => {
-                let value = value.trim().trim_matches(['"', '\'']);
-                statements.push((at + 1, name.trim().to_uppercase(), value.into()));
-            }
-            (Some((.., value)), _) if value.ends_with(',') => *value += line,
-            _ => {
-                return Err(format!(
-                    "line {} is not NAME=value; start a comment with /*, and save the file as ASCII",
-                    at + 1
-                ));
-            }
-        }
-    }
-    match statements.last() {
-        Some((line, name, value)) if is_open(value) => {
-            Err(format!("line {line}: the ( of {name} is never closed"))
-        }
-        _ => Ok(statements),
-    }
-}
-
-/// Whether a value in parentheses goes on in the next line.
-fn is_open(value: &str) -> bool {
-    value.starts_with('(') && value.matches('(').count() > value.matches(')').count()
-}
-
-/// A member that was sent as it is stored has no line ends between its cards.
-fn cards(line: &str) -> Vec<&str> {
-    if line.len() > CARD
-        && line.len().is_multiple_of(CARD)
-        && line.is_ascii()
-        && line[..CARD].contains("    ")
-    {
-        (0..line.len()).step_by(CARD).map(|start| &line[start..start + CARD]).collect()
-    } else {
-        vec![line]
-    }
-}
-
-fn without_number(line: &str) -> &str {
-    match line.split_at_checked(CARD_TEXT) {
-        Some((text, number))
-            if line.len() == CARD && text.ends_with(' ') && number.bytes().all(|it| it.is_ascii_digit()) =>
-        {
-            text
-        }
-        _ => line,
-    }
-}
-
-fn without_comment(line: &str) -> &str {
-    let mut starts = line.match_indices("/*").map(|(at, _)| &line[..at]);
-    starts.find(|before| before.matches('"').count().is_multiple_of(2)).unwrap_or(line)
 }
 
 #[cfg(test)]
@@ -195,6 +128,15 @@ mod tests {
     #[test]
     fn a_switch_counts_minutes_unless_told_otherwise() {
         assert_eq!(parse("FILE_SWITCH_VAL=15").unwrap().file_switch().every, Some(Span::seconds(900)));
+    }
+
+    /// Each took minutes while a line was searched again for each of its parts.
+    #[test]
+    fn the_largest_files_are_read_in_one_pass() {
+        let half = LARGEST_FILE as usize / 2;
+        assert!(parse(&format!("A={}", "(\n".repeat(half))).is_err());
+        assert!(parse(&format!("A=\"{}", "/*".repeat(half))).is_ok());
+        assert!(parse(&String::from_iter((0..half / 4).map(|number| format!("{number}=\n")))).is_ok());
     }
 
     #[test]

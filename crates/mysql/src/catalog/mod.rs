@@ -188,7 +188,7 @@ fn definitions(
     failure.map(|()| printed)
 }
 
-fn assemble<'a>(
+pub fn assemble<'a>(
     head: &Record,
     columns: impl Iterator<Item = &'a Record>,
     sql: &str,

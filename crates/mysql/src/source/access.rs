@@ -20,6 +20,9 @@ pub struct Access {
 
 impl Access {
     pub fn connect(&self) -> Result<Session> {
+        if cfg!(fuzzing) {
+            return Err(crate::connection::malformed());
+        }
         Session::open(&self.address, &self.stop)
     }
 

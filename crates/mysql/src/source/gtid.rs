@@ -3,6 +3,9 @@
 use std::fmt;
 use std::io::Write;
 
+/// MySQL's numbers have a sign.
+const HIGHEST: u64 = i64::MAX as u64;
+
 /// The server that first committed a transaction, and a tag that is mostly empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Author {
@@ -76,6 +79,7 @@ impl Gtids {
                 if part.starts_with(|first: char| first.is_ascii_digit()) {
                     let (first, last) = part.split_once('-').unwrap_or((part, part));
                     let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+                    (first <= last && last <= HIGHEST).then_some(())?;
                     set.runs.push(Run { author: author.clone(), first, last });
                 } else {
                     author.tag = part.into();
@@ -93,10 +97,12 @@ impl Gtids {
         runs.chain(self.domains.iter().map(|place| place.number)).map(u128::from).sum()
     }
 
-    /// Returns false, changing nothing, unless `gtid` is new.
+    /// Returns false, changing nothing, unless `gtid` is new, and one that a server can give.
     pub fn add(&mut self, gtid: &Gtid) -> bool {
         match gtid {
-            Gtid::Mysql(author, number) => self.add_to_runs(author, *number),
+            Gtid::Mysql(author, number) => {
+                *number <= HIGHEST && is_tag(&author.tag) && self.add_to_runs(author, *number)
+            }
             Gtid::Mariadb(place) => {
                 match self.domains.binary_search_by_key(&place.domain, |known| known.domain) {
                     Ok(at) if self.domains[at].number >= place.number => return false,
@@ -187,6 +193,12 @@ impl Gtids {
     }
 }
 
+/// Any other would not be read back from a set's text.
+fn is_tag(tag: &str) -> bool {
+    tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && !tag.starts_with(|first: char| first.is_ascii_digit())
+}
+
 impl fmt::Display for Gtids {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = Vec::new();
@@ -219,6 +231,16 @@ mod tests {
             }
             assert_eq!((&set, set.count()), (&whole, 45));
             assert_eq!(Gtids::parse(&set.to_string()).unwrap(), whole);
+        }
+    }
+
+    #[test]
+    fn ids_that_no_server_gives_are_refused() {
+        for runs in ["5-4", "0-18446744073709551615"] {
+            assert_eq!(Gtids::parse(&format!("{UUID}:{runs}")), None);
+        }
+        for (tag, number) in [("", u64::MAX), ("a,b", 1), ("7", 1)] {
+            assert!(!Gtids::default().add(&Gtid::Mysql(Author { uuid: [0; 16], tag: tag.into() }, number)));
         }
     }
 

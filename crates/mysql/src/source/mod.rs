@@ -5,6 +5,8 @@ mod access;
 mod binlog;
 mod check;
 mod continuity;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gtid;
 mod place;
 mod prepared;

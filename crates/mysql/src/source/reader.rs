@@ -116,7 +116,7 @@ impl Reader {
         sink.commit(self.delivered, &self.proof, time)
     }
 
-    fn unpack(
+    pub fn unpack(
         &mut self,
         body: impl std::io::BufRead,
         cursor: &Cursor,
@@ -129,7 +129,7 @@ impl Reader {
     }
 
     #[inline]
-    fn handle(&mut self, event: &Event<'_>, cursor: &Cursor, sink: &mut dyn ChangeSink) -> Result<()> {
+    pub fn handle(&mut self, event: &Event<'_>, cursor: &Cursor, sink: &mut dyn ChangeSink) -> Result<()> {
         match event.kind {
             kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID | kind::MARIADB_GTID => {
                 let next = self.place.gtids.as_ref().map(|_| Offset(self.place.offset().0 + 1));

@@ -28,21 +28,28 @@ impl Tables {
             .session
             .query(&format!("SELECT ID, CHARACTER_SET_NAME FROM information_schema.{collations}"))?;
         let named = |name: &str| if name == "utf8" { "utf8mb3".into() } else { name.into() };
+        let character_sets = rows.iter().filter_map(|row| Some((row.number(0)?, named(row.text(1)))));
+        Ok(Self::of(all, mariadb, server.folds_names, character_sets.collect()))
+    }
+
+    pub fn of(
+        all: &[Captured],
+        mariadb: bool,
+        folds_names: bool,
+        character_sets: HashMap<u64, String>,
+    ) -> Self {
         let origin = Column { name: "origin".into(), ..column_of("varbinary(255)").expect("it is a type") };
         let layout = Layout { columns: vec![origin], key: Vec::new() };
         let mut tables = Self {
             all: all.into(),
             mariadb,
-            folds_names: server.folds_names,
+            folds_names,
             by_name: HashMap::new(),
-            character_sets: rows
-                .iter()
-                .filter_map(|row| Some((row.number(0)?, named(row.text(1)))))
-                .collect(),
+            character_sets,
             origin: Captured { table: Table::default(), layout, all_columns: false },
         };
         tables.by_name = all.iter().map(|captured| tables.folded(&captured.table.name)).zip(0..).collect();
-        Ok(tables)
+        tables
     }
 
     fn folded(&self, TableName { schema, name }: &TableName) -> TableName {

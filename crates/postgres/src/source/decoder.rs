@@ -1,5 +1,8 @@
 //! From `pgoutput`'s messages to changes of the captured tables.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,8 +70,23 @@ struct Reading {
 
 impl Decoder {
     pub fn new(server: &Server, tables: &[Captured], former: &[Former]) -> Result<Self> {
-        let (address, stop) = (&server.address, server.session.stop());
         let written: PgLsn = server.session.value("SELECT pg_catalog.pg_current_wal_insert_lsn()", &[])?;
+        Ok(Self::of(
+            &server.address,
+            server.session.stop(),
+            tables,
+            former,
+            Offset(u64::from(written).into()),
+        ))
+    }
+
+    fn of(
+        address: &Arc<Address>,
+        stop: &Stop,
+        tables: &[Captured],
+        former: &[Former],
+        described_at: Offset,
+    ) -> Self {
         let past =
             (tables.len()..).zip(former).map(|(index, former)| (former.table, Past::new(index, former)));
         let tables: Vec<_> =
@@ -77,11 +95,11 @@ impl Decoder {
             .iter()
             .enumerate()
             .flat_map(|(table, (_, lineage))| lineage.leaves.keys().map(move |&oid| (oid, table)));
-        Ok(Self {
+        Self {
             address: address.clone(),
             past: past.collect(),
             lookout: Lookout::new(address, stop),
-            described_at: Offset(u64::from(written).into()),
+            described_at,
             stop: stop.clone(),
             owners: owners.collect(),
             tables,
@@ -90,7 +108,7 @@ impl Decoder {
             origin: String::new(),
             images: Default::default(),
             is_outdated: false,
-        })
+        }
     }
 
     pub fn begin(&mut self, landmark: Landmark, xid: u32) {
@@ -263,7 +281,7 @@ impl Decoder {
         self.announce(sink)?;
         let (old, new) = (Row(&self.images[0]), Row(&self.images[1]));
         let change = match (is_insert, has_old, has_new) {
-            (true, false, true) => Change::Insert { new },
+            (true, false, true) if new.is_whole() => Change::Insert { new },
             (false, _, true) => Change::Update { old: has_old.then_some(old), new },
             (false, true, false) => Change::Delete { old },
             _ => return Err(malformed("a change lacks its row")),

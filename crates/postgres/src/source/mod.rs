@@ -28,6 +28,8 @@ use crate::connection::{Address, Wire};
 use crate::database::{Server, database_through_server};
 use crate::dialect::Sql;
 use crate::snapshot::PostgresSnapshot;
+#[cfg(any(test, fuzzing))]
+pub use decoder::fuzzing;
 use publication::Publication;
 
 /// From this version on, standbys can keep a copy of a slot, from which capture goes on once one is promoted.

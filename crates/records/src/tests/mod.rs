@@ -10,10 +10,10 @@ mod rig;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use wakeline_core::contract::Codec;
-use wakeline_core::{Cell, Column, Result, Row, Stop};
+use wakeline_core::{Result, Stop};
 
-use crate::{Encoding, Machine, Preview, RecordCodec, Spec};
+use crate::fuzzing::checked_values as show;
+use crate::{Encoding, Machine, Preview, Spec};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
@@ -40,22 +40,6 @@ fn ebcdic(text: &str) -> Vec<u8> {
 
 fn framed(data: &[u8], part: u8) -> Vec<u8> {
     [&(data.len() as u16 + 4).to_be_bytes()[..], &[part, 0], data].concat()
-}
-
-/// Also asserts that each value fits its column, and is encoded again as it was.
-fn show(columns: &[Column], row: Row<'_>) -> String {
-    assert_eq!(row.cells().count(), columns.len());
-    let cells = columns.iter().zip(row.cells()).map(|(column, cell)| {
-        let Cell::Value(bytes) = cell else {
-            assert!(column.nullable);
-            return "NULL".into();
-        };
-        let (value, mut again) = (RecordCodec.decode(column, bytes).unwrap(), Vec::new());
-        assert!(value.clone().fit(&column.canonical).is_ok(), "{value} in {column:?}");
-        assert!(RecordCodec.encode(column, &value, &mut again).is_err() || again == bytes, "{value}");
-        value.to_string()
-    });
-    cells.collect::<Vec<_>>().join("|")
 }
 
 fn rows(spec: &Spec) -> Result<Vec<String>> {

@@ -93,11 +93,21 @@ fn split(
         if !(Event::HEADER..=LONGEST as usize).contains(&size) {
             return Err(unreadable("an event has an impossible size"));
         }
-        event.resize(size, 0);
-        events.read_exact(&mut event[Event::HEADER..]).map_err(unreadable)?;
+        // Room is taken as the bytes come, since the size may be wrong.
+        (&mut events).take((size - Event::HEADER) as u64).read_to_end(event).map_err(unreadable)?;
+        if event.len() < size {
+            return Err(unreadable("it ends within an event"));
+        }
         take(&Event::parse(event)?)?;
     }
     event.clear();
     event.shrink_to(1 << 20);
     Ok(())
+}
+
+#[test]
+fn a_size_alone_takes_no_memory() {
+    let (header, mut event) = ([&[0; 9][..], &(LONGEST as u32).to_le_bytes(), &[0; 6]].concat(), Vec::new());
+    assert!(split(&header[..], &mut event, |_| Ok(())).is_err());
+    assert!(event.capacity() < 1 << 20);
 }

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use wakeline_core::Result;
 
-use super::json::Binary;
+use super::json::{Binary, longest};
 use super::number::{Decimal, big_endian, little_endian, print_integer, print_padded, signed};
 use super::temporal::{Temporal, print_stored_date};
 use crate::connection::Fields;
@@ -89,7 +89,7 @@ impl Format {
                     out.extend_from_slice(label);
                 }
             }
-            Self::Json => Binary::document(value).print(0, out)?,
+            Self::Json => Binary::document(value).print(0, longest(value.len(), out), out)?,
         }
         Ok(())
     }

@@ -17,6 +17,12 @@ pub fn bad_json() -> Error {
     damaged("JSON that cannot be read")
 }
 
+/// The length that `out` cannot pass by the text of so many bytes. Only values that share their bytes
+/// take it further, and a few hundred bytes of those would fill any memory.
+pub fn longest(stored: usize, out: &[u8]) -> usize {
+    out.len() + 8 * stored
+}
+
 /// A value's type, and bytes that start with the value.
 #[derive(Clone, Copy)]
 pub struct Binary<'a> {
@@ -48,15 +54,15 @@ impl<'a> Binary<'a> {
         Ok(Some(Container { is_object: self.kind < 2, count, width, data: self.data }))
     }
 
-    pub fn print(self, depth: usize, out: &mut Vec<u8>) -> Result<()> {
+    pub fn print(self, depth: usize, longest: usize, out: &mut Vec<u8>) -> Result<()> {
         let mut fields = Fields(self.data);
         match self.kind {
-            _ if depth > DEEPEST => return Err(bad_json()),
+            _ if depth > DEEPEST || out.len() > longest => return Err(bad_json()),
             0..=3 => {
                 let container = self.container()?.expect("it has the type of one");
                 print_members(container.is_object, container.count, out, |at, out| {
                     container.key(at)?.inspect(|key| print_key(key, out));
-                    container.value(at)?.print(depth + 1, out)
+                    container.value(at)?.print(depth + 1, longest, out)
                 })?;
             }
             4 => out.extend(
@@ -64,7 +70,10 @@ impl<'a> Binary<'a> {
             ),
             5 | 7 | 9 => print_integer(signed(fields.take(2 << ((self.kind - 5) / 2))?), out),
             6 | 8 | 10 => print_integer(fields.integer(2 << ((self.kind - 6) / 2))?, out),
-            11 => print_double(f64::from_bits(fields.integer(8)?), out),
+            11 => match f64::from_bits(fields.integer(8)?) {
+                number if number.is_finite() => print_double(number, out),
+                _ => return Err(bad_json()),
+            },
             12 => print_string(counted(&mut fields)?, out),
             15 => print_opaque(fields.integer(1)? as u8, counted(&mut fields)?, out)?,
             _ => return Err(bad_json()),

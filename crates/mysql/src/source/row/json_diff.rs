@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use wakeline_core::Result;
 
-use super::json::{Binary, bad_json, print_key, print_members};
+use super::json::{Binary, bad_json, longest, print_key, print_members};
 use crate::connection::Fields;
 
 /// The server's own limit on nesting is 100.
@@ -34,6 +34,7 @@ enum Edit<'a> {
 
 /// Appends the text of the document `before` with `edits` made.
 pub fn print_edited(before: &[u8], edits: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    let longest = longest(before.len() + edits.len(), out);
     let (mut root, mut edits) = (Node::Closed(Binary::document(before)), Fields(edits));
     while !edits.0.is_empty() {
         let (operation, path) = (edits.integer(1)?, edits.bytes()?);
@@ -45,7 +46,7 @@ pub fn print_edited(before: &[u8], edits: &[u8], out: &mut Vec<u8>) -> Result<()
         };
         root.edit(&str::from_utf8(path).ok().and_then(parse_path).ok_or_else(bad_json)?, edit)?;
     }
-    root.print(out)
+    root.print(longest, out)
 }
 
 /// Reads a path such as `$.a."b c"[2][last-1]`.
@@ -121,15 +122,15 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
-    fn print(&self, out: &mut Vec<u8>) -> Result<()> {
+    fn print(&self, longest: usize, out: &mut Vec<u8>) -> Result<()> {
         match self {
-            Self::Closed(binary) => binary.print(0, out),
+            Self::Closed(binary) => binary.print(0, longest, out),
             Self::Open { is_object, members } => print_members(*is_object, members.len(), out, |at, out| {
                 let (key, value) = &members[at];
                 if *is_object {
                     print_key(key, out);
                 }
-                value.print(out)
+                value.print(longest, out)
             }),
         }
     }

@@ -10,6 +10,8 @@ mod temporal;
 
 pub use format::print_uuid;
 pub use images::{Images, RowsEvent};
+#[cfg(any(test, fuzzing))]
+pub use json_diff::print_edited;
 pub use number::big_endian;
 pub use table_map::{Mapped, TableMap, TableMaps};
 

@@ -1,0 +1,3 @@
+#![no_main]
+
+wakeline_fuzz::target!(wakeline_mysql::fuzzing::json);
