@@ -71,7 +71,8 @@ impl Head {
         let synced = u64::from(high) << 32 | u64::from(low);
         let head = Self { contents, synced, length, payload_crc, link };
         let (expected, next) = head.encode(salt, at);
-        (expected == bytes).then_some((head, next))
+        // No record is shorter than a byte, so sums of these counts stay as small as the file.
+        (expected == bytes && changes.max(registrations).max(commits) <= length).then_some((head, next))
     }
 }
 

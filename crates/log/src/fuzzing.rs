@@ -187,6 +187,18 @@ impl DiskFile for Memory {
 }
 
 #[test]
+fn counts_that_would_overflow_are_refused() {
+    let seed = seeds().remove(0);
+    let (header, frames) = seed.split_at(seed.iter().position(|&byte| byte == b'\n').unwrap() + 1);
+    for counter in [u64::MAX, u64::MAX - 1] {
+        let header =
+            str::from_utf8(header).unwrap().replace("\"counter\":0", &format!("\"counter\":{counter}"));
+        assert!(!run(&[header.as_bytes(), &[0, 0, 0, 2, 0, 0, 0], frames].concat()));
+    }
+    assert!(!run(&[header, &[0, 0, 0xff, 0, 0, 0, 0], frames].concat()));
+}
+
+#[test]
 fn the_seeds_are_read() {
     assert!(seeds().iter().all(|seed| run(seed)));
 }

@@ -106,7 +106,7 @@ pub(crate) fn header_bytes(json: &[u8]) -> Vec<u8> {
 pub(crate) fn open(folder: &Folder, name: Name, access: Access) -> Result<(Header, Frames)> {
     let file = folder.open(&name.to_string(), access)?;
     let (header, length) = read_header(&file)?;
-    if header.start.sequence.counter + 1 != name.first {
+    if name.first > u64::MAX / 2 || name.first.checked_sub(1) != Some(header.start.sequence.counter) {
         return Err(file.damage(0, "the file's name does not match its header"));
     }
     let frames = Frames::new(file, header.salt, length);

@@ -54,7 +54,7 @@ impl Temporal {
                 let number = big_endian(bytes).wrapping_sub(1 << (8 * bytes.len() - 1)) as i64;
                 let (size, bits) = (number.unsigned_abs(), 8 * fraction_bytes);
                 let packed = ((size >> bits << 24) + (size & ((1 << bits) - 1)) * micros_in_unit) as i64;
-                print_packed(clock, packed * number.signum(), self.digits, out);
+                print_packed(clock, packed.wrapping_mul(number.signum()), self.digits, out);
             }
             (Clock::Time, true) if self.digits == 0 => {
                 out.extend((signed(bytes) < 0).then_some(b'-'));
@@ -146,5 +146,20 @@ fn print_time([hours, minutes, seconds, micros]: TimeParts, digits: usize, out: 
     if digits > 0 {
         out.push(b'.');
         print_padded(micros / POWERS[6 - digits], digits, out);
+    }
+}
+
+#[test]
+fn any_bytes_are_printed() {
+    for clock in [Clock::Time, Clock::DateTime, Clock::Timestamp] {
+        for (digits, is_old) in (0..=6).flat_map(|digits| [(digits, false), (digits, true)]) {
+            let temporal = Temporal { clock, digits, is_old };
+            for [first, rest] in [[0, 0], [0, 0xff], [0x7f, 0xff], [0x80, 0], [0xff, 0xff]] {
+                let (mut bytes, mut text) = (vec![rest; temporal.width()], Vec::new());
+                bytes[0] = first;
+                temporal.print(&bytes, &mut text);
+                assert!(text.is_ascii() && text.contains(&b':'), "{temporal:?} {bytes:?}");
+            }
+        }
     }
 }
