@@ -148,7 +148,7 @@ impl<'a> Link<'a> {
         self.confirm_lead()?;
         if checkpoint.sequence.epoch > tail.sequence.epoch {
             return Err(if self.feed.has_lease() { supersede(self.feed) } else { out_of_step() });
-        } else if offset > tail.position.offset && offset > self.open_source()?.barrier()? {
+        } else if offset > tail.position.offset && offset > self.barrier()? {
             return Err(out_of_step());
         }
         let is_foreign = offset > tail.position.offset || checkpoint.sequence.epoch < tail.sequence.epoch;
@@ -176,7 +176,7 @@ impl<'a> Link<'a> {
         let connections = self.feed.shared().connections;
         let (position, snapshot) = {
             let _snapshotting = snapshotting.lock();
-            source.snapshot(tables).map_err(|error| error.on_server(server))?
+            self.on_source(source.snapshot(tables))?
         };
         catalog.set_ahead(server, self.name(), &position)?;
         if self.feed.shared().connections != connections {
@@ -205,7 +205,7 @@ impl<'a> Link<'a> {
         is_wanted: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         if position.proof.is_empty() {
-            source.barrier().map_err(|error| error.on_server(&self.feed.server))?;
+            self.on_source(source.barrier())?;
             self.await_offset(position.offset, is_wanted)?;
         }
         Ok(())
@@ -243,7 +243,7 @@ impl<'a> Link<'a> {
 
     /// Lets the log and the source forget what `offset` contains. It must be on the destination's disk.
     pub fn release(&self, offset: Offset) -> Result<()> {
-        if offset < self.log().start().offset { Ok(()) } else { self.hold(Hold::After(offset)) }
+        if self.is_left_behind(offset) { Ok(()) } else { self.hold(Hold::After(offset)) }
     }
 
     /// For a subscriber whose place the log has left behind.

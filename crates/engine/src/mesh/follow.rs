@@ -93,7 +93,8 @@ impl Follower<'_> {
         let mut survey = link.survey_while(false, &|| crew.check())?;
         let mut site = Site::open_for_mesh(project, direction.target())?;
         let progress = Progress::read(site.peer.claim(direction.name())?)?;
-        let Some(standing) = progress.standing.clone().filter(|standing| standing.is_in(link)) else {
+        let Some(standing) = progress.standing.clone().filter(|standing| link.goes_on_from(&standing.place))
+        else {
             return crew.replan(Vec::new());
         };
         link.check_not_ahead(&standing.place.checkpoint)?;
@@ -123,9 +124,8 @@ impl Follower<'_> {
         let (starts, pairing) =
             (routes.iter().map(|it| plan.start(it)).collect(), Pairing::new(&project.model.state_folder()));
         let mut reading = Reading::new(&legs, starts, standing.offset(), notes, pairing);
-        let (mut reader, mut batch) =
-            (link.log().reader(standing.place.checkpoint.position.offset)?, Batch::default());
-        let mut stored = standing.place.checkpoint.position.offset;
+        let (mut reader, mut batch) = (link.log().reader(standing.place.offset())?, Batch::default());
+        let mut stored = standing.place.offset();
         let mut next_word = Instant::now();
         loop {
             // Saying it again is the word, for a target that has nothing else to hear.
@@ -135,7 +135,7 @@ impl Follower<'_> {
             }
             let has_read = match reader.read(&mut batch, Limit { bytes: BATCH_BYTES, changes: self.changes })
             {
-                Err(error) if error.kind() == ErrorKind::Gap && stored < link.log().start().offset => {
+                Err(error) if error.kind() == ErrorKind::Gap && link.is_left_behind(stored) => {
                     return crew.replan(Vec::new());
                 }
                 has_read => has_read?,
@@ -162,7 +162,7 @@ impl Follower<'_> {
             if delivery.commit_work(Durability::Accepted)? {
                 (*advanced, self.changes) = (true, MOST_CHANGES.min(self.changes + self.changes / 8 + 1));
             }
-            let (offset, halted) = (delivery.standing().place.checkpoint.position.offset, crew.check());
+            let (offset, halted) = (delivery.standing().place.offset(), crew.check());
             if self.is_due(&delivery, offset > stored, halted.is_err()) {
                 delivery.commit(Durability::Durable)?;
                 stored = offset;

@@ -206,7 +206,7 @@ impl<'a> Joiner<'a> {
     fn place_directions(&mut self) -> Result<()> {
         for link in self.links {
             let (name, target) = (link.name(), link.subscriber.target());
-            if self.standing(name)?.is_some_and(|standing| standing.is_in(link)) {
+            if self.standing(name)?.is_some_and(|standing| link.goes_on_from(&standing.place)) {
                 continue;
             }
             let cause = "changes that it still needs are gone: a direction was detached, or a server was restored from a backup";

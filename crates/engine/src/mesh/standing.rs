@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use wakeline_core::contract::{Commit, Durability, StoredProgress, Target};
 use wakeline_core::{Layout, Offset, Result, Table};
 
-use crate::capture::Link;
 use crate::document::{json, read_document, write_document};
 use crate::subscriber::Place;
 
@@ -48,12 +47,6 @@ impl Standing {
 
     pub fn offset(&self) -> Offset {
         self.applied.max(self.place.offset())
-    }
-
-    /// Whether the log holds all that comes after it.
-    pub fn is_in(&self, link: &Link<'_>) -> bool {
-        let log = link.log();
-        self.place.history == log.origin().history && self.place.offset() >= log.start().offset
     }
 }
 
