@@ -1,5 +1,6 @@
 //! One subscriber's connection to a feed: the log, the tables, and what it reports.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -108,6 +109,22 @@ impl<'a> Link<'a> {
             refusal(&waiting).err().map(|error| format!("a table is not being replicated: {error}"));
         self.complain(trouble);
         Ok(selection)
+    }
+
+    /// Lists the subscriber's tables anew. `update` gets each one's place, and what was last shown under its name.
+    pub fn show_tables(
+        &self,
+        names: impl IntoIterator<Item = String>,
+        mut update: impl FnMut(usize, &mut TableStatus),
+    ) {
+        let mut shown = self.tables.lock();
+        let earlier: HashMap<_, _> = shown.drain(..).map(|table| (table.name.clone(), table)).collect();
+        for (at, name) in names.into_iter().enumerate() {
+            let mut table =
+                earlier.get(&name).cloned().unwrap_or(TableStatus { name, ..TableStatus::default() });
+            update(at, &mut table);
+            shown.push(table);
+        }
     }
 
     /// Says what is wrong although the subscriber runs, or that nothing is.

@@ -107,13 +107,11 @@ impl Session<'_> {
     }
 
     fn show_tables(&self, selection: &Selection) {
-        let mut shown = self.link.tables.lock();
-        let mut earlier: HashMap<_, _> = shown.drain(..).map(|table| (table.name.clone(), table)).collect();
-        shown.extend(condensed(selection).map(|table| {
-            let waits = self.to_copy.contains_key(&table.captured.table.name);
-            let state = if waits { TableState::Pending } else { TableState::Live };
-            TableStatus { name: table.name.clone(), state, ..earlier.remove(&table.name).unwrap_or_default() }
-        }));
+        let tables: Vec<_> = condensed(selection).collect();
+        self.link.show_tables(tables.iter().map(|table| table.name.clone()), |at, shown| {
+            let waits = self.to_copy.contains_key(&tables[at].captured.table.name);
+            shown.state = if waits { TableState::Pending } else { TableState::Live };
+        });
     }
 
     /// Takes in a newer survey, if there is one.

@@ -25,7 +25,7 @@ use super::resolve::{Asks, Resolver, Rule};
 use super::standing::{Progress, Sighting};
 use crate::capture::Link;
 use crate::model::OnConflict;
-use crate::status::{FlowState, TableState, TableStatus};
+use crate::status::{FlowState, TableState};
 use crate::subscriber::Subscriber;
 use crate::survey::Survey;
 
@@ -72,9 +72,9 @@ impl Plan {
             && survey.selection_at_rest(direction.name()).tables.iter().all(|(it, _)| is_known(&it.captured))
     }
 
-    pub fn table_status(&self, route: &Route, site: &Site, state: TableState) -> TableStatus {
-        let name = self.members[route.to].name().relative_to(&site.peer.identity().default_schema);
-        TableStatus { name, state, ..TableStatus::default() }
+    pub fn shown_names(&self, routes: &[&Route], site: &Site) -> Vec<String> {
+        let schema = &site.peer.identity().default_schema;
+        routes.iter().map(|route| self.members[route.to].name().relative_to(schema)).collect()
     }
 
     /// Up to where a route's writes came by a merge.
@@ -99,7 +99,7 @@ impl Follower<'_> {
         };
         link.check_not_ahead(&standing.place.checkpoint)?;
         let (legs, lanes) = bind(project, plan, &routes, &mut site)?;
-        self.show_tables(&routes, &site);
+        link.show_tables(plan.shown_names(&routes, &site), |_, shown| shown.state = TableState::Live);
         let preferred = crew.mesh.prefer().and_then(|server| plan.numbers.get(server)).copied();
         let asks = if crew.mesh.on_conflict() == OnConflict::Stop { Asks::Always } else { Asks::Never };
         let rule = Rule { preferred, asks, ..Rule::default() };
@@ -182,16 +182,6 @@ impl Follower<'_> {
         };
         delivery.accepted_at.is_some_and(|at| is_ending || at.elapsed() >= DURABLE_INTERVAL)
             || has_moved && (is_ending || delivery.committed_at.elapsed() >= rest)
-    }
-
-    fn show_tables(&self, routes: &[&Route], site: &Site) {
-        let mut shown = self.link.tables.lock();
-        let status = |route: &&Route| {
-            let fresh = self.crew.plan.table_status(route, site, TableState::Live);
-            let earlier = shown.iter().find(|table| table.name == fresh.name).cloned();
-            earlier.map_or(fresh, |earlier| TableStatus { state: TableState::Live, ..earlier })
-        };
-        *shown = routes.iter().map(status).collect();
     }
 
     /// Halts the crew unless the source's tables are as planned, and their changes were all captured.

@@ -130,11 +130,8 @@ impl<'a> Merger<'a> {
             }
             site.peer.commit_rows()
         })?;
-        *link.tables.lock() = self
-            .routes
-            .iter()
-            .map(|route| plan.table_status(route, &self.site, TableState::Pending))
-            .collect();
+        link.tables.lock().clear();
+        link.show_tables(plan.shown_names(&self.routes, &self.site), |_, _| {});
         let legs = std::mem::take(&mut self.inward);
         for (table, leg) in legs.iter().enumerate() {
             self.merge_table(&*snapshot, table, leg).map_err(|error| error.in_table(&leg.source.name))?;

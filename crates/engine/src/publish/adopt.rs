@@ -10,7 +10,7 @@ use super::outlet::{Lane, Outlet};
 use super::plan::Route;
 use super::record::{Standing, TopicRecord};
 use super::session::Session;
-use crate::status::{TableState, TableStatus};
+use crate::status::TableState;
 use crate::subscriber::{Subscriber, refusal};
 
 /// `None` for a topic that is not there.
@@ -135,18 +135,15 @@ impl Session<'_> {
     }
 
     fn show_tables(&self) {
-        let mut shown = self.link.tables.lock();
-        let changes: BTreeMap<String, u64> =
-            shown.drain(..).map(|table| (table.name, table.changes)).collect();
-        shown.extend(self.routes.iter().zip(&self.lanes).map(|(route, lane)| {
-            let name = route.name.relative_to(&self.survey.identity.default_schema);
-            let (state, rows_copied) = match self.progress.record(&route.topic) {
-                Some(record) if lane.standing == Standing::Live => (TableState::Live, record.rows),
+        let names =
+            self.routes.iter().map(|route| route.name.relative_to(&self.survey.identity.default_schema));
+        self.link.show_tables(names, |at, shown| {
+            shown.rows_estimated = None;
+            (shown.state, shown.rows_copied) = match self.progress.record(&self.routes[at].topic) {
+                Some(record) if self.lanes[at].standing == Standing::Live => (TableState::Live, record.rows),
                 Some(TopicRecord { start: Some(_), .. }) => (TableState::Stale, 0),
                 _ => (TableState::Pending, 0),
             };
-            let changes = changes.get(&name).copied().unwrap_or_default();
-            TableStatus { name, state, rows_copied, changes, ..TableStatus::default() }
-        }));
+        });
     }
 }

@@ -168,29 +168,24 @@ impl<'a> Session<'a> {
     }
 
     fn show_tables(&self) {
-        let mut shown = self.link.tables.lock();
-        let status = |route: &Route| {
-            let name = route.table.name.relative_to(&self.target.identity().default_schema);
-            let changes = shown.iter().find(|table| table.name == name).map_or(0, |table| table.changes);
-            match (&route.action, self.ledger.table(&route.record)) {
-                (Action::Follow, Some(record @ &TableRecord { rows_copied, drift, .. })) => TableStatus {
-                    name,
-                    state: TableState::Live,
-                    rows_copied,
-                    rows_estimated: None,
-                    changes,
-                    drift,
-                    quarantined: record.quarantined,
-                    rule_uses: record.rule_uses(),
-                    collisions: 0,
-                },
-                (Action::Replace, Some(_)) => {
-                    TableStatus { name, state: TableState::Stale, ..TableStatus::default() }
+        let schema = &self.target.identity().default_schema;
+        self.link.show_tables(
+            self.routes.iter().map(|route| route.table.name.relative_to(schema)),
+            |at, shown| {
+                let (route, changes) = (&self.routes[at], shown.changes);
+                *shown = TableStatus { name: std::mem::take(&mut shown.name), ..TableStatus::default() };
+                match (&route.action, self.ledger.table(&route.record)) {
+                    (Action::Follow, Some(record)) => {
+                        (shown.state, shown.changes, shown.rows_copied) =
+                            (TableState::Live, changes, record.rows_copied);
+                        (shown.drift, shown.quarantined, shown.rule_uses) =
+                            (record.drift, record.quarantined, record.rule_uses());
+                    }
+                    (Action::Replace, Some(_)) => shown.state = TableState::Stale,
+                    _ => {}
                 }
-                _ => TableStatus { name, ..TableStatus::default() },
-            }
-        };
-        *shown = self.routes.iter().map(status).collect();
+            },
+        );
     }
 
     fn work(&mut self, advanced: &mut bool) -> Result<Halt> {

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 use super::Tail;
 use crate::capture::Link;
-use crate::status::{TableState, TableStatus};
+use crate::status::TableState;
 use crate::subscriber::Subscriber;
 use crate::survey::Selection;
 
@@ -51,13 +51,9 @@ impl Lines {
 
     pub fn select(&mut self, selection: &Selection, link: &Link<'_>) {
         let names = || selection.tables.iter().map(|(table, _)| &table.captured.table.name);
-        let mut shown = link.tables.lock();
-        let status = |table: &TableName| {
-            let name = table.relative_to(&self.default_schema);
-            let changes = shown.iter().find(|table| table.name == name).map_or(0, |table| table.changes);
-            TableStatus { name, state: TableState::Live, changes, ..TableStatus::default() }
-        };
-        *shown = names().map(status).collect();
+        link.show_tables(names().map(|name| name.relative_to(&self.default_schema)), |_, shown| {
+            shown.state = TableState::Live
+        });
         self.selected = names().cloned().zip(0..).collect();
         self.versions.retain(|_, version| version.encoder.is_some());
     }
