@@ -16,31 +16,18 @@ const SUBSCRIPTION: &str =
     "[subscription.bank]\nsource = 'db2'\ntarget = 'copy'\ntables = ['WLTEST.ACCOUNTS', 'WLTEST.VAULTS']";
 const OWN_ROWS: &str = "WHERE APPLY_QUAL = 'WAKELINE'";
 
-/// Stops a thread's loop when dropped, even by a failing test.
-struct Running<'a>(&'a AtomicBool);
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
-}
-
 /// Runs `work` beside IBM's layout in PostgreSQL, and a stand-in for Capture.
 fn with_hosted_capture(level: &str, work: impl FnOnce(&Database)) {
     let host = shared_server().database();
     install_capture(&host, level);
-    let stops = AtomicBool::new(false);
-    std::thread::scope(|threads| {
-        let _capture = Running(&stops);
-        threads.spawn(|| {
-            let mut session = host.session();
-            while !stops.load(Relaxed) {
-                session.sql(CAPTURE_CYCLE);
-                std::thread::sleep(Duration::from_millis(120));
-            }
-        });
-        work(&host);
-    });
+    let capture = |stops: &AtomicBool| {
+        let mut session = host.session();
+        while !stops.load(Relaxed) {
+            session.sql(CAPTURE_CYCLE);
+            std::thread::sleep(Duration::from_millis(120));
+        }
+    };
+    beside(capture, || work(&host));
 }
 
 /// `accounts` has before images, and `vaults` has each update as a delete and an insert.
@@ -140,12 +127,11 @@ fn follow_for_a_while(wakeline: &Wakeline, copy: &Database) -> Process {
 }
 
 fn copy_and_follow_the_bank(source: &Database, url: &str, keys: &str, tag: &str) -> (Wakeline, Database) {
-    let (wakeline, copy, stops) = (Wakeline::new(PROGRAM), sqlite(), AtomicBool::new(false));
+    let (wakeline, copy) = (Wakeline::new(PROGRAM), sqlite());
     wakeline
         .model(&[("copy", &copy.url), ("db2", url)], &format!("instance = 'BANK'\n{keys}\n{SUBSCRIPTION}"));
-    std::thread::scope(|threads| {
-        let _application = Running(&stops);
-        threads.spawn(|| bank(source, &stops));
+    let load = |stops: &_| bank(source, stops);
+    beside(load, || {
         follow_for_a_while(&wakeline, &copy).kill();
         follow_for_a_while(&wakeline, &copy).kill();
         wakeline.delete_state();
@@ -246,13 +232,12 @@ fn a_connection_string_that_fails_shows_no_password() {
 fn cd_tables_are_verified_and_resynced_under_load() {
     with_hosted_capture("1001", |host| {
         create_bank(host, false);
-        let (wakeline, copy, stops) = (Wakeline::new(PROGRAM), sqlite(), AtomicBool::new(false));
+        let (wakeline, copy) = (Wakeline::new(PROGRAM), sqlite());
         wakeline
             .model(&[("copy", &copy.url), ("db2", &host.url)], &format!("capture = 'cd'\n{SUBSCRIPTION}"));
         host.sql("INSERT INTO WLTEST.VAULTS VALUES (7, 0, 'at rest')");
-        std::thread::scope(|threads| {
-            let _application = Running(&stops);
-            threads.spawn(|| bank(host, &stops));
+        let load = |stops: &_| bank(host, stops);
+        beside(load, || {
             let process = follow_for_a_while(&wakeline, &copy);
             wakeline.run(&["verify"]).succeeds();
             copy.sql("UPDATE vaults SET remark = 'damaged' WHERE id = 7");
