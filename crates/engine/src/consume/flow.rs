@@ -85,19 +85,18 @@ impl<'a> Flow<'a> {
         loop {
             consumer.project.lets_run(consumer.name)?;
             let sampled = scout.samples.len();
-            let (sightings, unmet) = scout.look()?;
+            let (sightings, _) = scout.look()?;
             // A new sample's description may have been published since the catalog was read.
             if scout.samples.len() > sampled {
                 continue;
             }
-            if let Some(finding) = unmet.first().filter(|_| self.once) {
-                let error = Error::new(ErrorKind::Setup, &finding.problem).on_server(&finding.server);
-                return Err(error.with_fix("correct the URL's prefix or the tables, or publish them first"));
+            if let Some(error) = scout.lack().filter(|_| self.once) {
+                return Err(error);
             } else if sightings.is_empty() && self.once {
                 return Ok(());
             } else if sightings.is_empty() {
                 self.show_position(0, 0, 0, Micros::now());
-                self.show_health(None);
+                self.show_health(scout.lack().as_ref());
                 consumer.project.stop.sleep(BETWEEN_SEARCHES)?;
             } else if let Ending::Done = self.serve(&mut scout, &sightings, standing, advanced)? {
                 return consumer.make_durable();

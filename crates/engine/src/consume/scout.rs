@@ -53,6 +53,8 @@ pub struct Scout<'a> {
     pub published: BTreeMap<String, Published>,
     pub starts: HashMap<String, Start>,
     pub samples: HashMap<String, Sample>,
+    /// The first of the model's tables that had no topic at the last look.
+    unmet: Option<Finding>,
 }
 
 pub fn partitions_of(topic: &str, count: u32) -> Vec<Partition> {
@@ -63,7 +65,7 @@ impl<'a> Scout<'a> {
     pub fn new(consumer: Consumer<'a>) -> Result<Self> {
         let reader = consumer.on_source(consumer.broker().reader(&consumer.project.stop))?;
         let (searched, published, starts, samples) = Default::default();
-        Ok(Self { consumer, reader, searched, published, starts, samples })
+        Ok(Self { consumer, reader, searched, published, starts, samples, unmet: None })
     }
 
     pub fn bounds(&mut self, partitions: &[Partition]) -> Result<Vec<Range<i64>>> {
@@ -84,7 +86,14 @@ impl<'a> Scout<'a> {
     /// With a warning for each of the model's tables that has no topic yet.
     pub fn look(&mut self) -> Result<(Vec<Sighting>, Vec<Finding>)> {
         let consumer = self.consumer;
-        consumer.on_source(self.search())
+        consumer.on_source(self.search()).inspect(|(_, unmet)| self.unmet = unmet.first().cloned())
+    }
+
+    /// A publisher that is yet to start looks just like a slip in the model, so neither passes for health.
+    pub fn lack(&self) -> Option<Error> {
+        let Finding { problem, server, .. } = self.unmet.as_ref()?;
+        let error = Error::new(ErrorKind::Setup, problem).on_server(server);
+        Some(error.with_fix("correct the URL's prefix or the tables, or publish them first"))
     }
 
     fn search(&mut self) -> Result<(Vec<Sighting>, Vec<Finding>)> {

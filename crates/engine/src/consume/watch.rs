@@ -155,7 +155,7 @@ impl Session<'_, '_> {
         flow.show_rule_uses(self.applier.lanes.values().flatten().flatten());
         match self.stuck()? {
             Some(error) if flow.once => return Err(error),
-            stuck => flow.show_health(stuck.as_ref()),
+            stuck => flow.show_health(stuck.or_else(|| self.scout.lack()).as_ref()),
         }
         Ok(())
     }

@@ -35,6 +35,9 @@ impl Project {
         venue: Venue,
         cancel: &Stop,
     ) -> Result<QuarantineReport> {
+        if order.settlement.is_none() && self.chosen_consumer(&order.choice).is_some() {
+            return Ok(QuarantineReport::default());
+        }
         let shares = self.shares(&order.choice)?;
         let list = |(subscription, tables): &Share<'_>| -> Result<_> {
             let mut changes = subscription.quarantined()?;

@@ -18,7 +18,10 @@ fn status_pause_and_teardown() {
     let (wakeline, objects) = (&relay.consumer.0, relay.target.objects());
     // It may start before its publisher.
     let mut process = wakeline.spawn(&["run"]);
-    wakeline.wait_for_status(&mut process, "it to wait", |it| it["subscribers"][0]["state"] == "running");
+    let says =
+        |words: &'static str| move |status: &Json| status["subscribers"][0].to_string().contains(words);
+    wakeline.wait_for_status(&mut process, "it to wait", says("correct the URL's prefix"));
+    wakeline.run(&["status", "--max-lag", "30s"]).exits(1);
     relay.publish("");
     process.wait_equal(&relay.source, &relay.target);
     let is_level = |it: &Json| {
@@ -37,9 +40,13 @@ fn status_pause_and_teardown() {
     assert_eq!(relay.target.count("items"), 20);
     wakeline.run(&["resume", "intake"]).succeeds();
     process.wait_equal(&relay.source, &relay.target);
-    for command in [&["verify"][..], &["resync", "items"], &["cutover", "intake"], &["quarantine"]] {
+    for command in [&["verify"][..], &["resync", "items"], &["cutover", "intake"], &["quarantine", "retry"]] {
         wakeline.run(command).exits(2).complains(&["intake reads Kafka"]);
     }
+    wakeline.run(&["quarantine"]).succeeds();
+    relay.consumer.model(&relay.kafka, &relay.target, "tables = ['items', 'ordres']");
+    wakeline.run(&["reload"]).succeeds();
+    wakeline.wait_for_status(&mut process, "it to miss a table", says("no table ordres"));
     process.stop();
 
     wakeline.run(&["teardown"]).succeeds();
