@@ -295,15 +295,8 @@ impl Decoder {
             relations.iter().filter_map(|relation| self.owners.get(relation).copied()).collect();
         tables.sort_unstable();
         tables.dedup();
-        let xid = self.xid();
-        // A partition that came after this transaction and has had no change yet holds no rows.
-        let is_newer = |table: usize, oid| {
-            let attached_by = self.tables[table].1.leaves.get(oid).and_then(|leaf| leaf.attached_by.last());
-            !self.relations.contains_key(oid)
-                && attached_by.is_some_and(|by| by.wrapping_sub(xid) as i32 >= 0)
-        };
-        let spared =
-            self.owners.iter().filter(|&(oid, &table)| !truncated.contains(oid) && !is_newer(table, oid));
+        // Even a partition that seems newer may hold rows: transaction ids wrap, and do not order commits.
+        let spared = self.owners.iter().filter(|&(oid, _)| !truncated.contains(oid));
         let partly: HashSet<usize> = spared.map(|(_, &table)| table).collect();
         let (partly, wholly): (Vec<usize>, Vec<usize>) =
             tables.into_iter().partition(|table| partly.contains(table));

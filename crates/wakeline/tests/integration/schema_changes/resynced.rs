@@ -173,3 +173,21 @@ fn a_key_column_that_swaps_its_name_or_leaves_the_key_and_allows_null() {
         }
     }
 }
+
+#[test]
+fn a_truncated_partition_takes_no_rows_of_one_that_a_later_transaction_made() {
+    let source = private_server(&[]).database().with(
+        "CREATE TABLE split (id int PRIMARY KEY) PARTITION BY RANGE (id);
+         CREATE TABLE low PARTITION OF split FOR VALUES FROM (0) TO (100);
+         INSERT INTO split VALUES (1)",
+    );
+    let pair = copied(pair(source, sqlite()));
+    let mut earlier = pair.source.session();
+    earlier.sql("BEGIN;\nSELECT txid_current()");
+    replays(
+        &pair,
+        "CREATE TABLE high PARTITION OF split FOR VALUES FROM (100) TO (200);\nINSERT INTO split VALUES (101)",
+    );
+    earlier.sql("TRUNCATE low;\nCOMMIT");
+    pair.catch_up();
+}
