@@ -12,6 +12,16 @@ pub enum Severity {
     Warning,
 }
 
+/// What a target would do of its own accord when a table is written. Only the engine knows whether that is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SideEffect {
+    Triggers,
+    /// The account cannot see whether there are any.
+    UnseenTriggers,
+    /// Those of the table's foreign keys.
+    Cascades,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub severity: Severity,
@@ -22,6 +32,8 @@ pub struct Finding {
     pub fix: String,
     /// Statements that carry out the fix, in order, without semicolons.
     pub sql: Vec<String>,
+    #[serde(skip)]
+    pub side_effect: Option<SideEffect>,
 }
 
 impl Finding {
@@ -33,6 +45,7 @@ impl Finding {
             problem: problem.into(),
             fix: fix.into(),
             sql: Vec::new(),
+            side_effect: None,
         }
     }
 
@@ -54,6 +67,11 @@ impl Finding {
     pub fn with_sql(mut self, statement: impl Into<String>) -> Self {
         self.sql.push(statement.into());
         self
+    }
+
+    #[must_use]
+    pub fn about(self, side_effect: SideEffect) -> Self {
+        Self { side_effect: Some(side_effect), ..self }
     }
 
     pub fn is_error(&self) -> bool {

@@ -25,7 +25,7 @@ mod value;
 
 pub use change::{Change, Context};
 pub use error::{Error, ErrorKind, Result};
-pub use finding::{Finding, Severity};
+pub use finding::{Finding, Severity, SideEffect};
 pub use position::{Micros, Offset, Position, Sequence};
 pub use registration::{CondenseOption, Registration, RegistrationStatus};
 pub use row::{Blocks, Cell, Row, RowBlock};

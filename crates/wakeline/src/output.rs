@@ -58,7 +58,7 @@ pub fn time(time: Micros) -> String {
 }
 
 pub fn finding(finding: &Finding) -> String {
-    let Finding { severity, server, table, problem, fix, sql } = finding;
+    let Finding { severity, server, table, problem, fix, sql, .. } = finding;
     let table = table.as_ref().map_or(String::new(), |table| format!(", table {table}"));
     let statements: String = sql.iter().map(|statement| format!("\n    {statement};")).collect();
     format!("{}: server {server}{table}: {problem}\n  fix: {fix}{statements}", word(severity))

@@ -35,6 +35,9 @@ pub struct Scope {
     /// Tables that may miss what a foreign key does to them, which MySQL does not log
     #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "source")]
     pub accept_lost_cascades: Vec<String>,
+    /// Target tables whose own triggers and cascades may act on Wakeline's writes
+    #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "source")]
+    pub accept_side_effects: Vec<String>,
     /// Replicate in both directions
     #[arg(long, requires = "source")]
     pub two_way: bool,
@@ -97,6 +100,7 @@ impl Scope {
                 ExistingArgument::Replace => Existing::Replace,
                 ExistingArgument::Merge => Existing::Merge,
             }),
+            accept_side_effects: self.accept_side_effects.clone(),
             two_way: self.two_way,
             prefer: self.prefer.clone(),
             keys: self.supplied_keys.then_some(Keys::Supplied),

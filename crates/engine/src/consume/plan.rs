@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wakeline_core::contract::{Blueprint, Destination, Peer};
-use wakeline_core::{Error, Finding, Result, Table};
+use wakeline_core::{Error, Finding, Result, SideEffect, Table};
 use wakeline_debezium::marks::Start;
 
 use super::Consumer;
@@ -93,6 +93,11 @@ impl Plan {
                 found.extend(objection(consumer, &resolved, void.as_deref()));
             }
             let blueprint = examine(consumer, outlet, &resolved, table, peer, &mut found)?;
+            consumer.subscription().judge_side_effects(
+                &mut found,
+                &peer.identity().default_schema,
+                |_, it| it == SideEffect::UnseenTriggers && record.is_some(),
+            );
             plan.add(outlet, found);
             plan.tables.push((resolved, blueprint));
         }

@@ -159,7 +159,10 @@ impl Plan {
             .zip(&layouts)
             .map(|((_, member), layout)| Destination { table: member.name(), layout })
             .collect();
-        findings.extend(site.peer.check(&missing, &destinations)?);
+        // A mesh has rules of its own for those.
+        findings.extend(
+            site.peer.check(&missing, &destinations)?.into_iter().filter(|it| it.side_effect.is_none()),
+        );
         findings.extend(site.peer.check_shadows(&shadows)?);
         for blueprint in missing {
             let note = |note| {

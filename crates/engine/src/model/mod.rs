@@ -151,8 +151,8 @@ pub struct RegistrationSpec {
     pub machine: Option<String>,
     /// For unload files: whether the program had DECIMAL-POINT IS COMMA.
     pub decimal_comma: Option<bool>,
-    /// For unload files: what a number of spaces, low values or high values is, "null" (the default), "zero"
-    /// or "error".
+    /// For unload files: what a number of spaces, low values or high values is, "unset" (the default), "null",
+    /// "zero" or "error".
     pub blanks: Option<String>,
     /// For unload files: whether fields move up behind an OCCURS DEPENDING ON that is not full.
     pub odoslide: Option<bool>,
@@ -204,6 +204,9 @@ pub struct SubscriptionSpec {
     pub maps: Vec<MapSpec>,
     /// What becomes of a target table that needs a copy but holds rows. By default it stops the subscription.
     pub existing: Option<Existing>,
+    /// Names or patterns of target tables whose own triggers and cascades may act on Wakeline's writes.
+    #[serde(default)]
+    pub accept_side_effects: Vec<String>,
     /// Replicate in both directions, and settle collisions.
     #[serde(default)]
     pub two_way: bool,

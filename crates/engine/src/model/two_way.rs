@@ -124,6 +124,9 @@ impl SubscriptionSpec {
         if self.on_error != super::OnError::Stop {
             problems.push("is two-way, and has no quarantine; take out on_error".into());
         }
+        if !self.accept_side_effects.is_empty() {
+            problems.push("is two-way, so its triggers must be guarded; take out accept_side_effects".into());
+        }
         if self.commit_count.is_some() {
             problems.push("is two-way, and takes no commit_count".into());
         }

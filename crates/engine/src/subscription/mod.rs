@@ -26,6 +26,7 @@ mod prepare;
 mod quarantine;
 mod resync;
 mod session;
+mod side_effects;
 mod verify;
 mod write;
 

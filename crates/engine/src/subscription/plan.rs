@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use wakeline_core::contract::{Binding, Blueprint, Captured, Connector, Destination, Target};
-use wakeline_core::{ErrorKind, Finding, Result, Table, TableName};
+use wakeline_core::{ErrorKind, Finding, Result, SideEffect, Table, TableName};
 
 use super::Subscription;
 use super::cascade::Cascades;
@@ -152,6 +152,7 @@ impl Plan {
         plan.findings.extend(of_target);
         plan.findings.extend(subscription.quarantine_findings(&plan.routes, target)?);
         plan.register = super::ccd::check(subscription, &plan.routes, ledger, target, &mut plan.findings)?;
+        plan.judge_side_effects(subscription, ledger, &target.identity().default_schema)?;
         let unplaced = plan.findings.iter_mut().filter(|finding| finding.server.is_empty());
         unplaced.for_each(|finding| finding.server.clone_from(&spec.target));
         Ok(plan)
@@ -169,6 +170,28 @@ impl Plan {
             }
         };
         stale.into_iter().for_each(|finding| finding.fix = format!("run {resync}; or {}", finding.fix));
+    }
+
+    fn judge_side_effects(
+        &mut self,
+        subscription: &Subscription<'_>,
+        ledger: &Ledger,
+        default_schema: &str,
+    ) -> Result<()> {
+        let (routes, logs_cascades) = (&self.routes, subscription.connectors()?[0].traits().logs_cascades);
+        subscription.judge_side_effects(&mut self.findings, default_schema, |table, side_effect| {
+            let route = routes.iter().find(|route| route.record == table);
+            match side_effect {
+                SideEffect::Triggers => false,
+                SideEffect::UnseenTriggers => {
+                    route.is_none() || ledger.table(table).is_some_and(|it| it.created)
+                }
+                SideEffect::Cascades => {
+                    route.is_some_and(|it| it.cascades_as_its_source(routes, logs_cascades))
+                }
+            }
+        });
+        Ok(())
     }
 
     /// A foreign key that a target table already has may lead to a table that now lacks rows.

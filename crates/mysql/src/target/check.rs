@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use wakeline_core::contract::{Blueprint, Destination};
-use wakeline_core::{Finding, Result, TableName};
+use wakeline_core::{Finding, Result, SideEffect, TableName};
 use wakeline_sql::Dialect;
 
 use super::{MysqlTarget, Syncing, progress};
@@ -198,23 +198,26 @@ fn check_tables(
         findings.extend(transactions(target, &described)?);
         if let Some(names) = triggers.get(table) {
             let problem =
-                format!("replicated changes will fire these triggers a second time: {}", names.join(", "));
-            findings.push(
-                Finding::warning(problem, "unless that is meant, drop them, or have them test USER()")
-                    .in_table(table),
-            );
+                format!("replicated changes would fire these triggers a second time: {}", names.join(", "));
+            findings.push(Finding::error(problem, "drop them").about(SideEffect::Triggers).in_table(table));
         } else if !target.rights.on_table("TRIGGER", table) {
             blind.insert(&table.schema);
+            let problem = "the account cannot see whether it has triggers, which would fire a second time";
+            let finding = Finding::error(problem, "let it see them").about(SideEffect::UnseenTriggers);
+            findings.push(finding.in_table(table).with_sql(trigger_grant(target, &table.schema)));
         }
     }
     findings.extend(blind.into_iter().map(|schema| {
         let problem = format!(
             "the account cannot see whether tables in {schema} have triggers, so it updates them row by row"
         );
-        let grant = format!("GRANT TRIGGER ON {}.* TO {}", Sql.quote(schema), target.server.account);
-        Finding::warning(problem, "let it see them").with_sql(grant)
+        Finding::warning(problem, "let it see them").with_sql(trigger_grant(target, schema))
     }));
     Ok(())
+}
+
+fn trigger_grant(target: &MysqlTarget, schema: &str) -> String {
+    format!("GRANT TRIGGER ON {}.* TO {}", Sql.quote(schema), target.server.account)
 }
 
 fn check_durability(target: &MysqlTarget) -> Option<Finding> {

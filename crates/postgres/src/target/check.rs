@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokio_postgres::Row;
 use wakeline_core::contract::{Blueprint, Destination};
-use wakeline_core::{Finding, Result, Table, TableName};
+use wakeline_core::{Finding, Result, SideEffect, Table, TableName};
 use wakeline_sql::Dialect;
 
 use super::peer::{GUARD, KEEPER};
@@ -18,7 +18,7 @@ const WRITE_RIGHTS: [&str; 4] = ["SELECT", "INSERT", "UPDATE", "DELETE"];
 /// Each table in a trial takes several of the server's limited locks.
 const TABLES_PER_TRIAL: usize = 100;
 
-/// The triggers and foreign keys that this connection's writes to a table set off.
+/// The triggers, rules and foreign keys that this connection's writes to a table set off.
 pub struct Effects {
     pub triggers: Vec<String>,
     pub parents: Vec<TableName>,
@@ -35,8 +35,10 @@ impl Effects {
                  FROM pg_trigger t LEFT JOIN pg_constraint k ON k.oid = t.tgconstraint AND k.contype = 'f'
                  LEFT JOIN pg_class other ON other.oid = coalesce(pg_partition_root(t.tgconstrrelid)::oid, t.tgconstrrelid)
                  LEFT JOIN pg_namespace n ON n.oid = other.relnamespace
-                 WHERE t.tgrelid IN {} AND t.tgenabled::text IN ('A', $2) AND (k.oid IS NOT NULL OR NOT t.tgisinternal)
+                 WHERE t.tgrelid IN {0} AND t.tgenabled::text IN ('A', $2) AND (k.oid IS NOT NULL OR NOT t.tgisinternal)
                    AND t.tgname NOT IN ('{KEEPER}', '{GUARD}')
+                 UNION SELECT rulename::text, NULL, NULL, NULL, NULL FROM pg_rewrite
+                 WHERE ev_class = $1::oid AND ev_enabled::text IN ('A', $2)
                  ORDER BY 1",
                 family("$1::oid")
             ),
@@ -106,7 +108,7 @@ pub fn check(
             findings.push(finding.in_table(name).with_sql(format!("ALTER TABLE {store} SET LOGGED")));
         }
         let triggers = check_triggers(target, effects);
-        let effects = triggers.into_iter().chain(check_cascades(target, &described.table));
+        let effects = triggers.into_iter().chain(check_cascades(target, &described.table, effects));
         findings.extend(effects.map(|finding| finding.in_table(name)));
     }
     Ok(findings)
@@ -120,18 +122,22 @@ fn check_triggers(target: &PostgresTarget, effects: &Effects) -> Option<Finding>
     if effects.triggers.is_empty() {
         return None;
     }
-    let problem =
-        format!("replicated changes will fire these triggers a second time: {}", effects.triggers.join(", "));
+    let problem = format!(
+        "replicated changes would fire these triggers or rules a second time: {}",
+        effects.triggers.join(", ")
+    );
     Some(if target.as_replica {
         Finding::warning(problem, "unless that is meant, enable them without ALWAYS or REPLICA")
     } else {
-        unswitchable(&target.server, problem)
+        unswitchable(&target.server, problem).about(SideEffect::Triggers)
     })
 }
 
-fn check_cascades(target: &PostgresTarget, table: &Table) -> Option<Finding> {
-    let key = table.foreign_keys.iter().find(|key| key.holds && !target.as_replica && key.cascades())?;
-    Some(unswitchable(&target.server, format!("its {key} will cascade, also where none does on the source")))
+fn check_cascades(target: &PostgresTarget, table: &Table, effects: &Effects) -> Option<Finding> {
+    let key =
+        table.foreign_keys.iter().find(|key| key.cascades() && effects.parents.contains(&key.parent))?;
+    let problem = format!("its {key} would cascade also where the source has not");
+    Some(unswitchable(&target.server, problem).about(SideEffect::Cascades))
 }
 
 fn unswitchable(server: &Server, problem: String) -> Finding {
@@ -143,7 +149,7 @@ fn unswitchable(server: &Server, problem: String) -> Finding {
             "have a superuser switch triggers and foreign keys off for this account, if only Wakeline uses it"
         }
     };
-    Finding::warning(problem, fix).with_sql(replica_grant(server))
+    Finding::error(problem, fix).with_sql(replica_grant(server))
 }
 
 pub fn replica_grant(server: &Server) -> String {

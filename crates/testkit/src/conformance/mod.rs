@@ -127,8 +127,10 @@ impl Case {
     fn replicate(&self, program: &str) {
         let pair =
             Pair::new(program, self.route.source.database().with(self.script.schema()), self.make_target());
+        // SQLite does not say whether its foreign keys were switched on. Here they are.
+        let may_skip_cascades = self.target == Target::Plain && self.route.source == Engine::Sqlite;
         self.script.play(&pair.source, |step| {
-            let outcome = pair.once(&[]);
+            let outcome = pair.once(if may_skip_cascades { &["--accept-side-effects", "*"] } else { &[] });
             assert!(outcome.status.success(), "step {step}: {outcome}");
             if let Some(difference) = crate::difference(&pair.source, &pair.target) {
                 panic!("step {step}: {difference}");

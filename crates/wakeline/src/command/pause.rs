@@ -26,16 +26,28 @@ pub struct Subject {
     /// Without a model: as for replicate
     #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "target")]
     accept_lost_cascades: Vec<String>,
+    /// Without a model: as for replicate
+    #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "target")]
+    accept_side_effects: Vec<String>,
 }
 
 impl Subject {
     /// The scope, and the subscriber's name if it has a model.
     pub fn resolve(self) -> Result<(Scope, Vec<String>)> {
-        let Self { first, target, tables, state, name, accept_lost_cascades } = self;
+        let Self { first, target, tables, state, name, accept_lost_cascades, accept_side_effects } = self;
         if target.is_some() {
             let source = Some(first);
             return Ok((
-                Scope { source, target, tables, state, name, accept_lost_cascades, ..Scope::default() },
+                Scope {
+                    source,
+                    target,
+                    tables,
+                    state,
+                    name,
+                    accept_lost_cascades,
+                    accept_side_effects,
+                    ..Scope::default()
+                },
                 Vec::new(),
             ));
         }

@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Without a model: as for replicate
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     accept_lost_cascades: Vec<String>,
+    /// Without a model: as for replicate
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    accept_side_effects: Vec<String>,
     #[command(flatten)]
     reach: Reach,
     /// Print the result as JSON
@@ -42,12 +45,29 @@ pub fn is_url(word: &str) -> bool {
 }
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
-    let Arguments { words, tables, all, only, state, name, accept_lost_cascades, reach, json } = arguments;
+    let Arguments {
+        words,
+        tables,
+        all,
+        only,
+        state,
+        name,
+        accept_lost_cascades,
+        accept_side_effects,
+        reach,
+        json,
+    } = arguments;
     let (urls, tables): (Vec<String>, Vec<String>) =
         words.into_iter().chain(tables).partition(|word| is_url(word));
     let usage = |cause: &str, fix: &str| Err(Error::new(ErrorKind::Usage, cause).with_fix(fix));
     let [source, target] = match &urls[..] {
-        [] if state.is_none() && name.is_none() && accept_lost_cascades.is_empty() => [None, None],
+        [] if state.is_none()
+            && name.is_none()
+            && accept_lost_cascades.is_empty()
+            && accept_side_effects.is_empty() =>
+        {
+            [None, None]
+        }
         [source, target] => [source, target].map(|url| Some(url.clone())),
         _ => {
             return usage(
@@ -59,7 +79,8 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
     if all != tables.is_empty() {
         return usage("resync needs either tables or --all", "name the tables, or give --all and no table");
     }
-    let scope = Scope { source, target, state, name, accept_lost_cascades, ..Scope::default() };
+    let scope =
+        Scope { source, target, state, name, accept_lost_cascades, accept_side_effects, ..Scope::default() };
     let order = Order::Resync(scope.choice(tables, only)?);
     let tables: Vec<_> =
         while_busy("resyncing", || reach.give(context, &order, || scope.open_to_run(context)))?;

@@ -104,7 +104,7 @@ fn a_cascade_to_a_table_that_is_being_added_touches_no_other() {
 #[test]
 fn a_target_that_cascades_by_itself_ends_equal_or_stops() {
     let pair = pair(family(), shared_server().database_of(&shared_server().account("")).with(FAMILY));
-    pair.catch_up().complains(&["will cascade"]);
+    pair.catch_up();
     pair.source.sql("UPDATE parents SET id = id + 1 ORDER BY id DESC;\nDELETE FROM parents WHERE id = 2;\nUPDATE parents SET id = 2 WHERE id = 4");
     pair.catch_up();
     pair.source.sql("SET foreign_key_checks = 0;\nDELETE FROM parents");

@@ -79,13 +79,38 @@ fn the_targets_triggers_do_not_fire_a_second_time() {
 }
 
 #[test]
-fn check_warns_where_the_account_cannot_keep_triggers_from_firing() {
+fn triggers_that_the_account_cannot_keep_from_firing_must_be_accepted() {
     let target = Engine::POSTGRES.plain_database().unwrap()().with(AUDITED);
     let pair = pair(stocked(Engine::POSTGRES.database()), target);
-    let warning = finding(&pair.run("check", &["--json"]).succeeds(), "warning", &["items", "trigger"]);
-    assert_eq!(warning["server"], "target");
-    pair.catch_up();
+    pair.target.sql("CREATE RULE spare AS ON DELETE TO items DO ALSO INSERT INTO audit VALUES (OLD.id)");
+    let refusal =
+        finding(&pair.run("check", &["--json"]).exits(1), "error", &["items", "note_write", "spare"]);
+    assert_eq!(refusal["server"], "target");
+    pair.once(&["--accept-side-effects", "audit"]).exits(1).complains(&["--accept-side-effects items"]);
+    assert_eq!(pair.target.count("audit"), 0);
+    pair.catch_up_with(&["--accept-side-effects", "items"]);
     assert_eq!(pair.target.count("audit"), 20);
+}
+
+#[test]
+fn a_target_may_cascade_only_as_its_source_does() {
+    let family = |action: &str| {
+        format!(
+            "CREATE TABLE parents (id integer PRIMARY KEY);
+             CREATE TABLE children (id integer PRIMARY KEY, parent integer {action});"
+        )
+    };
+    let cascade = "REFERENCES parents (id) ON DELETE CASCADE";
+    let target = || Engine::POSTGRES.plain_database().unwrap()().with(&family(cascade));
+    for (source, action, status) in [
+        (Engine::POSTGRES, cascade, 0),
+        (Engine::POSTGRES, "", 1),
+        (Engine::POSTGRES, "REFERENCES parents (id) ON DELETE SET NULL", 1),
+        (Engine::Sqlite, cascade, 1),
+    ] {
+        let outcome = pair(source.database().with(&family(action)), target()).once(&[]).exits(status);
+        assert_eq!(outcome.stderr.contains("would cascade"), status == 1, "{outcome}");
+    }
 }
 
 #[test]

@@ -56,6 +56,7 @@ impl Model {
             source: forward.target.clone(),
             target: forward.source.clone(),
             maps: opposite.tables.iter().map(map).collect(),
+            accept_side_effects: forward.accept_side_effects.clone(),
             ..SubscriptionSpec::default()
         };
         self.subscriptions.entry(opposite.name.clone()).or_insert(spec);

@@ -54,10 +54,10 @@ fn check_names_what_would_go_wrong_and_a_refused_row_is_named() {
         let pair = pair(source, target);
         let outcome = pair.run("check", &["--json"]).exits(1);
         finding(&outcome, "error", &["words", "for equal"]);
-        finding(&outcome, "warning", &["count_updates"]);
+        finding(&outcome, "error", &["count_updates", "accept_side_effects"]);
         pair.target.sql(finding(&outcome, "error", &["MyISAM"])["sql"][0].as_str().unwrap());
         pair.target.sql("DROP TABLE words");
-        assert_has(&pair.once(&[]).exits(1).stderr, &["items", "id=17"]);
+        assert_has(&pair.once(&["--accept-side-effects", "items"]).exits(1).stderr, &["items", "id=17"]);
         assert_eq!(pair.target.count("items"), 0);
     }
 }

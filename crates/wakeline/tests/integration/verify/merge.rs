@@ -4,6 +4,8 @@ use super::{damage, shop, written_by};
 use crate::mappings::{lines, once, write_maps};
 use crate::support::*;
 
+/// SQLite does not say whether its cascades were switched on.
+const CASCADING: &[&str] = &["--accept-side-effects", "*"];
 const REPAIR: &[&str] = &["--existing", "repair"];
 
 #[test]
@@ -39,12 +41,12 @@ fn tables_that_foreign_keys_tie_together_end_equal_from_any_state() {
         let [source, target] = [sqlite(), plain()].map(|database| database.with(RandomWorkload::SCHEMA));
         let (pair, mut workload) = (pair(source, target), RandomWorkload::new(seed));
         workload.run(&pair.source, 60);
-        pair.catch_up();
+        pair.catch_up_with(CASCADING);
         RandomWorkload::new(seed + 100).run(&pair.target, [2, 30][seed as usize % 2]);
-        pair.run("resync", &["--all"]).succeeds();
+        pair.run("resync", &[&["--all"], CASCADING].concat()).succeeds();
         pair.assert_equal();
         workload.run(&pair.source, 10);
-        pair.catch_up();
+        pair.catch_up_with(CASCADING);
     }
 }
 
@@ -56,7 +58,10 @@ CREATE TABLE c (id int PRIMARY KEY, b int REFERENCES b ON DELETE CASCADE);
 INSERT INTO a VALUES (1); INSERT INTO b VALUES (1, 1); INSERT INTO c VALUES (1, 1);";
     let pair = pair(sqlite().with(TABLES), Engine::POSTGRES.plain_database().unwrap()().with(TABLES));
     pair.source.sql("INSERT INTO a VALUES (2); UPDATE b SET a = 2; DELETE FROM a WHERE id = 1");
-    assert_eq!(written_by(&pair.target, "c", || drop(pair.catch_up_with(REPAIR))), [0; 0]);
+    assert_eq!(
+        written_by(&pair.target, "c", || drop(pair.catch_up_with(&[REPAIR, CASCADING].concat()))),
+        [0; 0]
+    );
 }
 
 #[test]
@@ -254,8 +259,8 @@ fn the_copy_of_a_parent_goes_on_with_its_live_child() {
 CREATE TABLE b (id integer PRIMARY KEY, a integer REFERENCES a ON DELETE CASCADE);";
     let pair = pair(sqlite().with(TABLES), Engine::POSTGRES.plain_database().unwrap()().with(TABLES));
     pair.source.sql("INSERT INTO a VALUES (1, 'no number'); INSERT INTO b VALUES (1, NULL)");
-    pair.once(&["--tables", "b"]).succeeds();
-    pair.once(&[]).exits(1).complains(&["id=1"]);
+    pair.once(&[&["--tables", "b"], CASCADING].concat()).succeeds();
+    pair.once(CASCADING).exits(1).complains(&["id=1"]);
     pair.source.sql("UPDATE a SET n = 1");
-    pair.catch_up().complains(&["merging public.b"]);
+    pair.catch_up_with(CASCADING).complains(&["merging public.b"]);
 }
