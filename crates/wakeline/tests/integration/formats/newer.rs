@@ -38,7 +38,8 @@ fn files_of_a_later_format_are_refused() {
 fn tables_of_a_later_format_are_refused() {
     let raise = |table, column| format!("UPDATE {table} SET {column} = json_set({column}, '$.format', 99)");
     for (name, database, script) in [
-        ("unloads", "state/catalog", "PRAGMA user_version = 99".into()),
+        // A later format has another checksum too.
+        ("unloads", "state/catalog", "PRAGMA user_version = 99;\nPRAGMA application_id = 1;".into()),
         ("unloads", "behind", raise("_wakeline_subscriptions", "checkpoint")),
         ("unloads", "behind", raise("_wakeline_tables", "document")),
     ] {
