@@ -18,7 +18,7 @@ mod tests;
 mod writer;
 
 use serde::{Deserialize, Serialize};
-use wakeline_core::{Micros, Position, Sequence};
+use wakeline_core::{Micros, Offset, Position, Sequence};
 
 pub use batch::{Batch, Entry};
 pub use log::Log;
@@ -39,4 +39,13 @@ pub struct Checkpoint {
     pub sequence: Sequence,
     pub position: Position,
     pub time: Micros,
+}
+
+impl Checkpoint {
+    /// Becomes that of an [`Entry::Commit`], without allocating.
+    #[inline]
+    pub fn move_to(&mut self, sequence: Sequence, offset: Offset, proof: &[u8], time: Micros) {
+        (self.sequence, self.position.offset, self.time) = (sequence, offset, time);
+        proof.clone_into(&mut self.position.proof);
+    }
 }

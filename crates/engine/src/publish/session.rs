@@ -204,11 +204,8 @@ impl<'a> Session<'a> {
                     }
                 }
                 Entry::Commit { sequence, offset, proof, time } => {
-                    let checkpoint =
-                        &mut self.place.as_mut().expect("the log is read from a place").checkpoint;
-                    (checkpoint.sequence, checkpoint.position.offset, checkpoint.time) =
-                        (sequence, offset, time);
-                    proof.clone_into(&mut checkpoint.position.proof);
+                    let place = self.place.as_mut().expect("the log is read from a place");
+                    place.checkpoint.move_to(sequence, offset, proof, time);
                 }
             }
         }

@@ -188,10 +188,7 @@ impl Follower<'_> {
                 }
                 Entry::Commit { offset, .. } if until.is_some_and(|until| offset > until) => return Ok(true),
                 Entry::Commit { sequence, offset, proof, time } => {
-                    let checkpoint = &mut self.place.checkpoint;
-                    (checkpoint.sequence, checkpoint.position.offset, checkpoint.time) =
-                        (sequence, offset, time);
-                    proof.clone_into(&mut checkpoint.position.proof);
+                    self.place.checkpoint.move_to(sequence, offset, proof, time);
                     self.committed_bytes = self.lines.text.len();
                 }
             }
