@@ -64,6 +64,7 @@ impl Connector for Ibm {
             tag_kind: platform.map_or(host.tag_kind, Platform::tag_kind),
             logs_cascades: true,
             installs_capture: reads_capture,
+            change_tables: Some(*tables),
             ..host
         }
     }

@@ -49,6 +49,8 @@ impl Connector for Kafka {
             installs_capture: false,
             schemas_are_databases: false,
             lowers_names: false,
+            change_tables: None,
+            compares_files: false,
         }
     }
 

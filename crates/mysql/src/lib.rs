@@ -67,6 +67,8 @@ impl Connector for Mysql {
             installs_capture: false,
             schemas_are_databases: true,
             lowers_names: false,
+            change_tables: None,
+            compares_files: false,
         }
     }
 

@@ -46,6 +46,8 @@ impl Connector for Odbc {
             installs_capture: false,
             schemas_are_databases: false,
             lowers_names: false,
+            change_tables: None,
+            compares_files: false,
         }
     }
 

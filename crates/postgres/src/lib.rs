@@ -56,6 +56,8 @@ impl Connector for Postgres {
             installs_capture: true,
             schemas_are_databases: false,
             lowers_names: true,
+            change_tables: None,
+            compares_files: false,
         }
     }
 

@@ -139,6 +139,8 @@ impl Connector for Unloads {
             installs_capture: true,
             schemas_are_databases: false,
             lowers_names: false,
+            change_tables: None,
+            compares_files: true,
         }
     }
 

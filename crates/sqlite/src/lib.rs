@@ -45,6 +45,8 @@ impl Connector for Sqlite {
             installs_capture: true,
             schemas_are_databases: false,
             lowers_names: false,
+            change_tables: None,
+            compares_files: false,
         }
     }
 

@@ -74,7 +74,8 @@ fn database(server: &Server, folder: &Path, scratch_folder: PathBuf) -> Result<A
         return Ok(Arc::new(Kafka::new(&server.url, folder)?));
     }
     let host = host(&server.url, folder)?;
-    let Some(tables) = server.change_tables() else { return Ok(host) };
+    let by_default = odbc_string(&server.url).map(|_| ChangeTables::Cd);
+    let Some(tables) = server.capture.or(by_default) else { return Ok(host) };
     let Server { platform, compatibility, .. } = *server;
     let (schema, journal, fixed_keys) =
         (server.capture_schema.clone(), server.journal(), server.fixed_keys.clone());

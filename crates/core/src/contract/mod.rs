@@ -29,6 +29,7 @@ pub use target::{
 pub use topics::{Arrival, Fetched, Member, Partition, TopicReader, Topics};
 pub use tracer::{Descent, Earlier, Former, Provenance, Tracer};
 
+use crate::ibm::ChangeTables;
 use crate::tag::TagKind;
 use crate::{
     Cell, Column, Error, ErrorKind, Layout, Misfit, Offset, Result, Row, RowBlock, Stop, Table, TableName,
@@ -52,6 +53,11 @@ pub struct Traits {
     pub schemas_are_databases: bool,
     /// Whether a name that is written without quotes stands for its lower case alone.
     pub lowers_names: bool,
+    /// Set for a source that is read through IBM's tables. Its offsets are its commit LSNs, and its
+    /// snapshots put their rows together from cells.
+    pub change_tables: Option<ChangeTables>,
+    /// Whether changes come from comparing files. Only a stream takes a file in, so a view may be ahead of any snapshot.
+    pub compares_files: bool,
 }
 
 /// One server's address. Making one opens nothing.

@@ -73,7 +73,8 @@ pub struct Reading {
     /// When the event was made. A repeat has a later time.
     pub written: Micros,
     pub transaction: u64,
-    pub is_binlog: bool,
+    /// Whether different events of one key can have the same stamp, as the rows of a binlog's event do.
+    pub may_share_stamp: bool,
     pub gtid: Option<Gtid>,
     pub snapshot: Option<Snapshot>,
     /// Set for both halves of a key change whose create may lack cells that the row had: the delete's stamp.
@@ -191,7 +192,7 @@ impl Decoder {
         (reading.op, reading.written, reading.stamp) = (event.op()?, event.written(), event.source.stamp()?);
         (reading.committed, reading.transaction) = (event.source.time(), event.source.transaction());
         reading.snapshot = event.source.snapshot();
-        (reading.is_binlog, reading.gtid) = (event.source.is_binlog(), event.source.gtid());
+        (reading.may_share_stamp, reading.gtid) = (event.source.is_binlog(), event.source.gtid());
         reading.digest = event.source.row.unwrap_or(0) << 8 | reading.op as u64;
         let Some(row) = event.after.as_ref().or(event.before.as_ref()).filter(|_| reading.op != Op::Truncate)
         else {

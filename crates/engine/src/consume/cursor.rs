@@ -187,7 +187,7 @@ impl Cursor {
                 }
                 (Op::Truncate, ..) => self.raises_mark(reading, false),
                 _ => {
-                    self.raises_mark(reading, is_keyless || reading.is_binlog)
+                    self.raises_mark(reading, is_keyless || reading.may_share_stamp)
                         || self.is_replaying && !is_keyless && reading.stamp > self.mark.floor
                 }
             };

@@ -1,16 +1,10 @@
 //! The keys of servers that hold IBM's tables.
 
-use wakeline_core::ibm::{ChangeTables, Platform};
+use wakeline_core::ibm::Platform;
 
 use super::{Model, Server};
 
 impl Server {
-    /// The tables through which the server's changes are read, if Wakeline does not capture them
-    /// itself. Such a source keeps its LSNs: its offsets are its commit LSNs.
-    pub fn change_tables(&self) -> Option<ChangeTables> {
-        self.capture.or(odbc_string(&self.url).map(|_| ChangeTables::Cd))
-    }
-
     /// The journal's library and name.
     pub fn journal(&self) -> Option<(String, String)> {
         let (library, name) = self.journal.as_ref()?.split_once('/')?;

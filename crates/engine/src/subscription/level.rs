@@ -97,7 +97,7 @@ impl End<'_> {
         let Server { compatibility, members, capture_schema, .. } = self.server;
         facts.members = members.map(|members| Setting::new(members.get(), self.key("members", members)));
         facts.compatibility = compatibility.map(|level| self.level_key("compatibility", level));
-        if self.server.change_tables() == Some(ChangeTables::Ccd) {
+        if self.connector.traits().change_tables == Some(ChangeTables::Ccd) {
             return self.add_ccd_widths(facts);
         }
         let Some(table) = self.read(CAPPARMS, capture_schema.as_deref(), &["COMPATIBILITY", "STARTMODE"])?

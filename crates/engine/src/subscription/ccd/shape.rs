@@ -28,10 +28,8 @@ impl Conventions {
 
 impl Subscription<'_> {
     pub fn conventions(&self) -> Conventions {
-        Conventions {
-            lowers_names: self.project.connector(&self.spec.target).is_ok_and(|it| it.traits().lowers_names),
-            has_lsns: self.project.model.servers[&self.spec.source].change_tables().is_some(),
-        }
+        let [from, to] = self.connectors().expect("the model has its servers").map(|it| it.traits());
+        Conventions { lowers_names: to.lowers_names, has_lsns: from.change_tables.is_some() }
     }
 }
 

@@ -341,8 +341,7 @@ impl Copier<'_> {
         let route = &self.routes[at];
         self.link.tables.lock()[at].state = TableState::Copying;
         let loaded = self.loaded.get(&at).filter(|_| manner == Manner::Resumable);
-        // A source that is read through change tables puts its rows together from cells.
-        let dumps = self.link.feed.project.model.servers[&self.link.feed.server].change_tables().is_none();
+        let dumps = self.subscription.connectors()?[0].traits().change_tables.is_none();
         let takes_dump = dumps && route.mapping.is_identity && binding.takes_dump && loaded.is_none();
         let format = if takes_dump { Format::Dump } else { Format::Cells };
         let read = |write: &mut dyn FnMut(&RowBlock) -> Result<()>| {

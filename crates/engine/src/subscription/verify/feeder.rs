@@ -56,7 +56,7 @@ impl<'a> Feeder<'a> {
     }
 
     fn open_source(&self) -> Result<(Box<dyn Source>, &Place)> {
-        if self.subscription.project.model.servers[&self.subscription.spec.source].kind.is_some() {
+        if self.subscription.connectors()?[0].traits().compares_files {
             return Err(Error::new(ErrorKind::Setup, "only a run takes unload files in"));
         }
         let unknown = || Error::new(ErrorKind::Gap, "it has no position in this source");

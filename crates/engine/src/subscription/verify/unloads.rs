@@ -21,9 +21,8 @@ impl Subscription<'_> {
         tables: &mut [Looked<'_>],
         cancel: &Stop,
     ) -> Result<bool> {
-        let server = &self.spec.source;
-        let Some(place) = feeder.place.as_ref().filter(|_| self.project.model.servers[server].kind.is_some())
-        else {
+        let (server, source) = (&self.spec.source, self.connectors()?[0].traits());
+        let Some(place) = feeder.place.as_ref().filter(|_| source.compares_files) else {
             return Ok(false);
         };
         let [files, target] = self.view_both()?;
