@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use wakeline_core::{Error, ErrorKind, Micros, Result, Stop};
+use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::Project;
 use crate::capture::{Feed, Link, capture, watch};
@@ -16,7 +16,7 @@ use crate::project::unknown;
 use crate::retry::with_backoff;
 use crate::standby::keep_post;
 use crate::state::StateFolder;
-use crate::status::{FlowState, Health, LONGEST_SILENCE_SECONDS, Status, Trail};
+use crate::status::{FlowState, Reporter, Status};
 use crate::subscriber::Subscriber;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
@@ -90,15 +90,7 @@ impl Project {
         let consumers = self.consumers().filter(|consumer| is_chosen(consumer.name));
         let consumers: Vec<_> =
             consumers.map(|consumer| consume::Flow::new(consumer, options.once)).collect();
-        let mut reporter = Reporter {
-            consumers: &consumers,
-            feeds: &feeds,
-            links: &links,
-            state: &state,
-            started: Micros::now(),
-            written: Status::default(),
-            trail: Trail::resume(self, &healths(&links, &consumers)),
-        };
+        let mut reporter = Reporter::new(self, &feeds, &links, &consumers);
         self.open_posts(feeds.iter().map(|feed| feed.server.clone()));
         // Leases are held until the flows have saved their last positions.
         let ((ended, endings), flows_ended) = (channel(), Stop::default());
@@ -194,45 +186,4 @@ pub(crate) fn contain_panic(flow: impl FnOnce() -> Result<()>) -> Result<()> {
         Err(Error::new(ErrorKind::Damage, "Wakeline met a fault of its own")
             .with_fix("report the message above; nothing is lost by starting again"))
     })
-}
-
-fn healths<'a>(links: &'a [Link<'_>], consumers: &'a [consume::Flow<'_>]) -> Vec<(&'a str, &'a Health)> {
-    let consumers = consumers.iter().map(|flow| (flow.consumer.name, &flow.health));
-    links.iter().map(|link| (link.name(), &link.health)).chain(consumers).collect()
-}
-
-struct Reporter<'a> {
-    consumers: &'a [consume::Flow<'a>],
-    feeds: &'a [Feed<'a>],
-    links: &'a [Link<'a>],
-    state: &'a StateFolder,
-    started: Micros,
-    written: Status,
-    trail: Trail,
-}
-
-impl Reporter<'_> {
-    fn report(&mut self, running: bool) -> Status {
-        let now = Micros::now();
-        let mut status = Status {
-            running,
-            updated_at: self.written.updated_at,
-            sources: self.feeds.iter().map(|feed| feed.status(self.started, now)).collect(),
-            subscribers: self.links.iter().map(|link| link.status(self.started, now)).collect(),
-            runs: Vec::new(),
-        };
-        status.subscribers.extend(self.consumers.iter().map(|consumer| consumer.status(now)));
-        status.runs = self.trail.extend(&healths(self.links, self.consumers), &status.subscribers, now);
-        let is_old =
-            now < status.updated_at || now.seconds_since(status.updated_at) > LONGEST_SILENCE_SECONDS;
-        if status != self.written || is_old {
-            status.updated_at = now;
-            // Delivery goes on without the file, whose age then shows as lag.
-            if let Err(error) = status.write(self.state) {
-                tracing::warn!("{}", error.problem());
-            }
-            self.written.clone_from(&status);
-        }
-        status
-    }
 }
