@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use wakeline_core::contract::Durability;
 use wakeline_core::{Error, ErrorKind, Result};
 
+use crate::document::json;
 use crate::project::{plain, short_hash};
 
 const LOCK: &str = "lock";
@@ -71,10 +73,7 @@ impl StateFolder {
     /// What [`Self::remember`] has stored under `file`.
     pub fn recall<T: DeserializeOwned + Default>(&self, file: &str) -> Result<T> {
         let path = self.0.join(file);
-        let text = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
-            text => text.map_err(|error| file_error(&path, &error))?,
-        };
+        let Some(text) = read_file(&path)? else { return Ok(T::default()) };
         let cause = match serde_json::from_slice(&text) {
             Ok(Note { format: FORMAT, content }) => return Ok(content),
             Ok(Note { format, .. }) => format!("it has format {format}"),
@@ -86,12 +85,7 @@ impl StateFolder {
 
     /// Replaces a small file whole and durably. For the process that owns the folder.
     pub fn remember(&self, file: &str, content: &impl Serialize) -> Result<()> {
-        let (path, text) = (self.0.join(file), serde_json::to_vec(&Note { format: FORMAT, content }));
-        let (draft, text) = (path.with_extension("new"), text.expect("a note is plain data"));
-        let mut file = create_private(&draft)?;
-        let written = file.set_len(0).and_then(|()| file.write_all(&text)).and_then(|()| file.sync_all());
-        let placed = written.and_then(|()| std::fs::rename(&draft, &path));
-        placed.and_then(|()| File::open(&self.0)?.sync_all()).map_err(|error| file_error(&path, &error))
+        replace_file(&self.0.join(file), &json(&Note { format: FORMAT, content }), Durability::Durable)
     }
 
     pub fn forget(&self, file: &str) -> Result<()> {
@@ -113,6 +107,30 @@ pub fn create_private(path: &Path) -> Result<File> {
         .mode(0o600)
         .open(path)
         .map_err(|error| file_error(path, &error))
+}
+
+/// `None` if there is no such file.
+pub fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).map_err(|error| file_error(path, &error)),
+    }
+}
+
+/// Readers see the old content or the new, never a part.
+pub fn replace_file(path: &Path, text: &str, durability: Durability) -> Result<()> {
+    let (draft, is_durable) = (path.with_extension("new"), durability == Durability::Durable);
+    let mut file = create_private(&draft)?;
+    let mut replace = || {
+        file.set_len(0)?;
+        file.write_all(text.as_bytes())?;
+        if is_durable {
+            file.sync_all()?;
+        }
+        std::fs::rename(&draft, path)?;
+        if is_durable { File::open(path.with_file_name("."))?.sync_all() } else { Ok(()) }
+    };
+    replace().map_err(|error| file_error(path, &error))
 }
 
 pub fn file_error(path: &Path, error: &io::Error) -> Error {

@@ -6,15 +6,15 @@ mod topology;
 mod trail;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use wakeline_core::contract::Durability;
 use wakeline_core::{Error, ErrorKind, Micros, Result};
 
 use crate::document::{read_document, write_document};
-use crate::state::{StateFolder, create_private, file_error};
+use crate::state::{StateFolder, read_file, replace_file};
 pub(crate) use health::Health;
 pub(crate) use reporter::Reporter;
 pub use topology::{FlowKind, ServerOutline, Topology};
@@ -170,10 +170,7 @@ impl Status {
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let state = StateFolder(folder.into());
         let path = state.status();
-        let text = match std::fs::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            text => text.map_err(|error| file_error(&path, &error))?,
-        };
+        let Some(text) = read_file(&path)? else { return Ok(None) };
         let unreadable = |error| {
             Error::new(ErrorKind::Damage, format_args!("cannot read {}: {error}", path.display()))
                 .with_fix("the next run writes it anew")
@@ -212,14 +209,7 @@ impl Status {
     }
 
     pub(crate) fn write(&self, state: &StateFolder) -> Result<()> {
-        let (path, text) = (state.status(), write_document(self).into_bytes());
-        let draft = path.with_extension("new");
-        let mut file = create_private(&draft)?;
-        let written = file
-            .set_len(0)
-            .and_then(|()| file.write_all(&text))
-            .and_then(|()| std::fs::rename(&draft, &path));
-        written.map_err(|error| file_error(&path, &error))
+        replace_file(&state.status(), &write_document(self), Durability::Accepted)
     }
 
     /// Whether the process waits for another, and leads no source.

@@ -1,17 +1,17 @@
 //! What a tail keeps in its state folder. The tables have a file of their own, since they are
 //! large and seldom change.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::{self};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use wakeline_core::contract::Durability;
 use wakeline_core::{Error, ErrorKind, Layout, Result, Table};
 
 use super::START_OVER;
-use crate::document::{FORMAT, read_document};
-use crate::state::{create_private, file_error, removed};
+use crate::document::{FORMAT, json, read_document};
+use crate::state::{read_file, removed, replace_file};
 use crate::subscriber::Place;
 
 const POSITION: &str = "tail-position.json";
@@ -81,10 +81,7 @@ impl Records<'_> {
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.0.join(name);
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.map_err(|error| file_error(&path, &error))?,
-        };
+        let Some(bytes) = read_file(&path)? else { return Ok(None) };
         read_document(&String::from_utf8_lossy(&bytes)).map(Some).map_err(|error| {
             let fix = error.fix().filter(|_| error.kind() != ErrorKind::Damage).unwrap_or(START_OVER);
             Error::new(error.kind(), format_args!("{}: {}", path.display(), error.cause())).with_fix(fix)
@@ -92,16 +89,6 @@ impl Records<'_> {
     }
 
     fn write(&self, name: &str, document: &impl Serialize) -> Result<()> {
-        let (path, text) = (self.0.join(name), serde_json::to_vec(document).expect("a record is plain data"));
-        let draft = path.with_extension("new");
-        let mut file = create_private(&draft)?;
-        let mut replace = || {
-            file.set_len(0)?;
-            file.write_all(&text)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            File::open(self.0)?.sync_all()
-        };
-        replace().map_err(|error| file_error(&path, &error))
+        replace_file(&self.0.join(name), &json(document), Durability::Durable)
     }
 }
