@@ -117,6 +117,9 @@ pub struct SourceStatus {
 pub struct SubscriberStatus {
     #[serde(flatten)]
     pub flow: FlowStatus,
+    /// What it is doing, if `flow` only says that it is detached.
+    #[serde(skip)]
+    pub detached_state: Option<FlowState>,
     pub source: String,
     pub target: String,
     /// What the change log holds that it has not delivered.

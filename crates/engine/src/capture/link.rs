@@ -312,6 +312,7 @@ impl<'a> Link<'a> {
                 lag_seconds: lag(&mut delivered.complete_until, if waits { now } else { started }, now),
                 error: error.or_else(|| self.trouble.lock().clone()),
             },
+            detached_state: (hold == Hold::Detached).then_some(state),
             source: self.feed.server.clone(),
             target: self.subscriber.target().into(),
             lag_bytes: self.feed.log.get().zip(delivered.offset).map_or(0, |(log, at)| log.bytes_after(at)),

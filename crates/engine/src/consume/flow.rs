@@ -237,6 +237,7 @@ impl<'a> Flow<'a> {
                 lag_seconds,
                 error,
             },
+            detached_state: None,
             source: spec.source.clone(),
             target: spec.target.clone(),
             lag_bytes: 0,

@@ -51,7 +51,9 @@ impl Mesh<'_> {
             let (mut plan, mut requests) = (None, Vec::new());
             let attempt = |_: &mut bool| {
                 await_resume(links).and_then(|()| await_mesh(links))?;
-                requests = self.requests();
+                let is_newly_asked = std::mem::replace(&mut requests, self.requests()).len() < requests.len();
+                // An order gives up on a flow that goes on showing the error which it came to mend.
+                links.iter().filter(|_| is_newly_asked).for_each(|link| link.set_state(FlowState::Starting));
                 match settle(self, links, &mut voids, &requests) {
                     Err(error) if waits(&error) && requests.is_empty() => {
                         Err(Error::new(ErrorKind::Transient, error))

@@ -181,6 +181,10 @@ impl Board {
         let source = status.sources.iter().map(|it| &it.flow).find(|it| it.name == subscriber.source);
         let is_troubled = |flow: &&FlowStatus| matches!(flow.state, FlowState::Failed | FlowState::Retrying);
         let FlowStatus { state, error, .. } = source.filter(is_troubled).unwrap_or(&subscriber.flow);
+        let state = match (*state, subscriber.detached_state) {
+            (FlowState::Detached, Some(own @ (FlowState::Failed | FlowState::Retrying))) => own,
+            (state, _) => state,
+        };
         let error = error.as_ref().map(|error| Error::new(ErrorKind::Setup, format_args!("{name}: {error}")));
         let error = match state {
             FlowState::Paused => Some(pause::hindrance(name)),
@@ -193,9 +197,7 @@ impl Board {
             ),
             _ => error,
         };
-        // A detached subscriber shows as such even once it has failed.
-        let has_failed = *state == FlowState::Detached && error.is_some();
-        (if has_failed { FlowState::Failed } else { *state }, error.or_else(|| run.ended.clone()))
+        (state, error.or_else(|| run.ended.clone()))
     }
 
     /// The subscriber's own state, whatever its capture's.
@@ -245,4 +247,18 @@ fn is_idle(state: FlowState) -> bool {
 
 fn ended() -> Error {
     Error::new(ErrorKind::Setup, "the run ended before the command was carried out").with_fix("give it again")
+}
+
+#[test]
+fn a_detached_subscriber_is_waited_for_while_it_tries_again() {
+    for (doing, is_given_up) in [(FlowState::Retrying, false), (FlowState::Failed, true)] {
+        let (name, error) = ("out".into(), Some("it must be merged again".into()));
+        let flow = FlowStatus { name, state: FlowState::Detached, error, ..FlowStatus::default() };
+        let subscriber =
+            crate::status::SubscriberStatus { flow, detached_state: Some(doing), ..Default::default() };
+        let (desks, pauses, run, consents) = Default::default();
+        let board = Board { desks, pauses, run, consents };
+        board.run.lock().status = Some(Status { subscribers: vec![subscriber], ..Status::default() });
+        assert_eq!(board.is_idle("out"), is_given_up);
+    }
 }
