@@ -18,7 +18,7 @@ const RETENTION_HOURS: u64 = 72;
 /// The engines whose rows change only through the table's own name on this server.
 const LOCAL_ENGINES: [&str; 6] = ["MyISAM", "Aria", "MEMORY", "ARCHIVE", "CSV", "ROCKSDB"];
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('binlog_format', 'binlog_row_image',
-    'binlog_row_metadata', 'binlog_order_commits', 'binlog_checksum', 'sync_binlog', 'log_slave_updates',
+    'binlog_row_metadata', 'binlog_order_commits', 'binlog_checksum', 'log_slave_updates',
     'log_replica_updates', 'wsrep_on')";
 
 struct Check<'a> {
@@ -82,10 +82,10 @@ impl Check<'_> {
             let problem = "binlog_checksum is NONE, so damage to the binlog can go unnoticed";
             self.set(Finding::warning, problem.into(), "binlog_checksum", "CRC32");
         }
-        if self.variable("sync_binlog") != "1" {
+        if !binlog.is_synced {
             self.findings.push(Finding::warning(
-                "sync_binlog is not 1, so after a power failure the binlog may lack changes that the tables have",
-                "set sync_binlog = 1, which slows commits; or run `wakeline verify` after such a failure",
+                "sync_binlog or innodb_flush_log_at_trx_commit is not 1, so a crash of the server will stop the flow, since its binlog may then differ from its tables",
+                "set both to 1, which slows commits",
             ));
         }
     }

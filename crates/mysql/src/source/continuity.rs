@@ -5,13 +5,17 @@
 //! second, and be long enough. GTIDs alone would not do, since a server that was reset or restored
 //! gives the same ones again. Any other server must have all of the place's transactions, and the
 //! binlog of all others.
+//!
+//! A server that does not sync its commits can lose them from the binlog alone, or from the tables
+//! alone, and nothing shows whether it has. There, no stream goes past a file that ends in a crash.
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use wakeline_core::{Error, ErrorKind, Result};
 
-use super::binlog::{Dump, Start};
+use super::access::Access;
+use super::binlog::{Cursor, Dump, Start};
 use super::gtid::Gtids;
 use super::place::Place;
 use super::status::{Binlog, Mark, executed, purged};
@@ -88,6 +92,31 @@ fn file_of<'a>(files: &'a [Mark], place: &Place) -> Result<&'a str> {
         ))),
         None => Err(was_reset(place)),
     }
+}
+
+#[inline]
+pub fn no_harmful_crash(binlog: Binlog, cursor: &Cursor) -> Result<()> {
+    match cursor.crashed_in {
+        Some(file) if !binlog.is_synced => Err(Error::new(
+            ErrorKind::Gap,
+            format_args!(
+                "changes may be lost: the server crashed in binlog file {file:06}, and sync_binlog or innodb_flush_log_at_trx_commit is not 1"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// A dump by GTID starts in the last file that it can. This looks at the ends of those that it passes over.
+pub fn no_crash_skipped(access: &Access, files: &[Mark], place: &Place, dump: &Dump) -> Result<()> {
+    let (binlog, first_sent) = (access.binlog, dump.cursor.coordinates.file);
+    let is_due = !binlog.is_synced && place.server == binlog.server && place.coordinates.file < first_sent;
+    let Some(name) = file_of(files, place).ok().filter(|_| is_due) else { return Ok(()) };
+    let mut skipped = access.dump(Start::At(name, place.coordinates.at))?;
+    while skipped.cursor.coordinates.file < first_sent {
+        skipped.next()?;
+    }
+    no_harmful_crash(binlog, &skipped.cursor)
 }
 
 pub fn none_missed(purged: &Gtids, captured: &Gtids) -> Result<()> {

@@ -95,6 +95,7 @@ impl MysqlSource {
             continuity::file_begun(&mut self.server, &Mark::new(&newest.name, "4")?)?;
         }
         let dump = access.dump(continuity::prove(&mut self.server, self.binlog, &files, &from)?)?;
+        continuity::no_crash_skipped(&access, &files, &from, &dump)?;
         Ok(Box::new(Stream::new(access, dump, from, self.progress.clone())))
     }
 

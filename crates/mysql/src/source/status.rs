@@ -17,6 +17,8 @@ pub struct Binlog {
     pub by_gtid: bool,
     /// From the id that this server puts into its own GTIDs.
     pub server: u64,
+    /// Whether a commit waits until both the binlog and InnoDB have it on disk.
+    pub is_synced: bool,
 }
 
 /// A place in a file, and the file's name.
@@ -136,8 +138,12 @@ impl Binlog {
             true => "@@GLOBAL.gtid_strict_mode, @@GLOBAL.server_id",
             false => "@@GLOBAL.gtid_mode, @@GLOBAL.server_uuid",
         };
-        let row = server.session.row(&format!("SELECT @@GLOBAL.log_bin, {variables}"))?;
-        Ok(Self { is_on: row.is_true(0), by_gtid: row.is_true(1), server: xxh3_64(row.text(2).as_bytes()) })
+        let row = server.session.row(&format!(
+            "SELECT @@GLOBAL.log_bin, {variables},
+               @@GLOBAL.sync_binlog = 1 AND @@GLOBAL.innodb_flush_log_at_trx_commit IN (1, 3)"
+        ))?;
+        let server = xxh3_64(row.text(2).as_bytes());
+        Ok(Self { is_on: row.is_true(0), by_gtid: row.is_true(1), server, is_synced: row.is_true(3) })
     }
 
     pub fn barrier(self, session: &mut Session) -> Result<Offset> {

@@ -9,6 +9,7 @@ use wakeline_core::{Micros, Offset, Result};
 
 use super::access::Access;
 use super::binlog::Dump;
+use super::continuity::no_harmful_crash;
 use super::place::Place;
 use super::reader::Reader;
 use super::tracer::Restaged;
@@ -56,6 +57,7 @@ impl Stream {
         let (started, count, mut read) = (Instant::now(), self.reader.count, 0);
         loop {
             read += self.reader.read(&mut self.dump, sink)?;
+            no_harmful_crash(self.reader.access.binlog, &self.dump.cursor)?;
             let is_between = !self.reader.in_transaction();
             if self.reader.redefined || self.reader.met_ddl {
                 self.progress.lock().met_ddl |= self.reader.met_ddl;

@@ -110,19 +110,34 @@ impl Mysql {
         *self.0.process.lock().unwrap() = Some(process);
     }
 
-    /// An immediate shutdown is a SIGKILL.
+    /// An immediate shutdown is a SIGKILL. That loses no commit, so the server comes back as one that syncs them.
     #[track_caller]
     pub fn stop(&self, how: Shutdown) {
         let process = self.0.process.lock().unwrap().take().expect("the server is down");
         match how {
             Shutdown::Fast => drop(process.stop()),
-            Shutdown::Immediate => process.kill(),
+            Shutdown::Immediate => {
+                process.kill();
+                self.configure(&["sync-binlog=1", "innodb-flush-log-at-trx-commit=1"]);
+            }
         }
     }
 
     #[track_caller]
     pub fn restart(&self, how: Shutdown) {
         self.stop(how);
+        self.start();
+    }
+
+    /// Crashes and starts again. The tables keep what `unsynced` has done, and the binlog does not.
+    pub fn lose_power(&self, unsynced: impl FnOnce()) {
+        let index = fs::read_to_string(self.data().join("binlog.index")).unwrap();
+        let newest = self.data().join(index.lines().last().unwrap());
+        let synced = fs::read(&newest).unwrap();
+        unsynced();
+        self.administer("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS");
+        self.0.process.lock().unwrap().take().expect("the server is down").kill();
+        fs::write(newest, synced).unwrap();
         self.start();
     }
 

@@ -40,6 +40,10 @@ pub struct Cursor {
     /// After the last event.
     pub coordinates: Coordinates,
     pub file_begun: u32,
+    /// The number of the last file that ended in a crash of the server.
+    pub crashed_in: Option<u32>,
+    /// Whether the file has yet to end with a rotation or a shutdown.
+    is_open: bool,
     /// What a rotation has announced. It holds from the format event that follows.
     next: Coordinates,
     lacks_checksums: bool,
@@ -178,7 +182,10 @@ impl Cursor {
                 let mut fields = Fields(event.body);
                 let at = fields.integer(8)?;
                 self.next = Coordinates { file: file_number(&String::from_utf8_lossy(fields.0))?, at };
+                self.is_open &= event.flags & MADE_UP != 0;
             }
+            // Places stay before it, so that a dump from any of them sees how the file ends.
+            kind::STOP => self.is_open = false,
             kind::FORMAT => self.begin_file(&event)?,
             kind::HEARTBEAT | kind::HEARTBEAT_V2 => {}
             _ if event.flags & MADE_UP != 0 => {}
@@ -206,6 +213,9 @@ impl Cursor {
         }
         if self.next.file <= self.coordinates.file {
             return Err(Error::new(ErrorKind::Gap, "the binlog was reset while it was being read"));
+        }
+        if std::mem::replace(&mut self.is_open, true) {
+            self.crashed_in = Some(self.coordinates.file);
         }
         (self.coordinates, self.file_begun) = (self.next, event.seconds);
         self.advance(event.end);

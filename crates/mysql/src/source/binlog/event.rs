@@ -9,6 +9,7 @@ use crate::source::gtid::{Author, DomainPlace, Gtid};
 /// The types of events. Those from 160 on are MariaDB's.
 pub mod kind {
     pub const QUERY: u8 = 2;
+    pub const STOP: u8 = 3;
     pub const ROTATE: u8 = 4;
     pub const FORMAT: u8 = 15;
     pub const COMMIT: u8 = 16;
@@ -28,13 +29,13 @@ pub mod kind {
     /// Whether such an event changes no rows and bounds no transaction.
     pub fn is_inert(kind: u8) -> bool {
         match kind {
-            ROTATE | FORMAT | HEARTBEAT | HEARTBEAT_V2 => true,
+            STOP | ROTATE | FORMAT | HEARTBEAT | HEARTBEAT_V2 => true,
             // Variables and file contents for a statement that follows.
             5 | 9 | 11 | 13 | 14 | 17 => true,
             // Comments, such as the statement that made some rows.
             28 | 29 | 160 => true,
-            // Shutdowns, lists of earlier GTIDs, group membership, checkpoints, the start of encryption.
-            3 | 35 | 36 | 37 | 161 | 163 | 164 => true,
+            // Lists of earlier GTIDs, group membership, checkpoints, the start of encryption.
+            35 | 36 | 37 | 161 | 163 | 164 => true,
             _ => false,
         }
     }

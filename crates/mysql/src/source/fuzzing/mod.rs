@@ -29,7 +29,7 @@ fn access<'a>(types: impl Iterator<Item = &'a str>, mariadb: bool) -> Arc<Access
         // It is never connected to.
         address: Address::parse("mysql://u@127.0.0.1/d?ssl-mode=DISABLED", None).unwrap().into(),
         stop: Stop::default(),
-        binlog: Binlog { is_on: true, by_gtid: true, server: 1 },
+        binlog: Binlog { is_on: true, by_gtid: true, server: 1, is_synced: true },
         tables: Tables::of(&Vec::from_iter(types.zip('a'..).map(captured)), mariadb, false, sets.into()),
         stages: Stages::default(),
     })

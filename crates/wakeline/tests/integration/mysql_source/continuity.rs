@@ -122,6 +122,33 @@ fn by_gtid() {
 }
 
 #[test]
+fn a_crash_is_a_gap_where_commits_are_not_synced() {
+    for by_gtid in [false, true] {
+        on_both(|flavor| {
+            let server = server(flavor, by_gtid, &[]);
+            let pair = pair(stocked(server.database()), sqlite());
+            pair.catch_up();
+            // Orderly ends of files: at the place, and within a backlog.
+            for _ in 0..2 {
+                server.restart(Shutdown::Fast);
+                pair.source.sql("FLUSH BINARY LOGS");
+                add_items(&pair.source, 1);
+            }
+            pair.catch_up();
+            for backlog in [0, 1] {
+                (0..backlog).for_each(|_| add_items(&pair.source, 1));
+                server.lose_power(|| pair.source.sql("UPDATE items SET amount = amount + 1"));
+                // MySQL's tables keep their GTIDs, and it takes those that the binlog lacks for purged.
+                let words = if by_gtid && flavor == Flavor::Mysql { "lost" } else { "crashed" };
+                pair.once(&[]).exits(1).complains(&[words, "resync --all"]);
+                pair.run("resync", &["--all"]).succeeds();
+                pair.catch_up();
+            }
+        });
+    }
+}
+
+#[test]
 fn a_damaged_or_unknown_event_stops_the_flow() {
     let server = server(Flavor::Mariadb, false, &[]);
     let pair = pair(stocked(server.database()), sqlite());
