@@ -104,7 +104,7 @@ pub(crate) fn unknown(key: &str, word: &str, known: impl fmt::Display) -> Error 
 /// How many of a table's rows one unload may delete.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum MaxDelete {
-    /// A tenth, or one row if the table is not left empty.
+    /// A tenth, or one row if the table is not left empty; but not the rows at the file's end.
     #[default]
     Usual,
     Percent(f64),

@@ -11,6 +11,7 @@ use crate::codec::RecordCodec;
 use crate::definition::Definition;
 use crate::fault::show_bytes;
 use crate::file::{Tally, Unload};
+use crate::spec::MaxDelete;
 use crate::store::compare::{Comparison, Counts};
 use crate::store::image::{ImageWriter, key_hash};
 use crate::store::{Changes, Manifest, Store, random_name};
@@ -108,6 +109,16 @@ impl Take<'_> {
             rows_before,
             rows,
         )?;
+        let is_vouched_for = spec.max_delete != MaxDelete::Usual || spec.ready.is_some();
+        if !is_vouched_for && comparison.as_ref().is_some_and(Comparison::looks_cut_off) {
+            let cause = format!(
+                "{} looks cut off: it lacks the last rows of the unload before",
+                self.arrival.path.display()
+            );
+            return Err(Error::new(ErrorKind::Data, cause)
+                .in_table(&spec.table)
+                .with_fix("if the transfer broke off, send the file again; if the rows are really gone, set max_delete = \"10%\""));
+        }
         let remark = match counts {
             Some(Counts { inserts, updates, deletes }) => {
                 format!("{}: {inserts} inserted, {updates} updated, {deletes} deleted", spec.table)

@@ -24,6 +24,16 @@ pub struct Counts {
     pub deletes: u64,
 }
 
+/// How the two files end. All offsets but `last.0` are those of earlier rows.
+#[derive(Default)]
+struct Ends {
+    /// The later file's last row, and the earlier one with its key.
+    last: (u64, Option<u64>),
+    last_kept: Option<u64>,
+    /// The last two that are deleted, in order.
+    deleted: [Option<u64>; 2],
+}
+
 pub struct Comparison<'a> {
     store: &'a Store,
     earlier: &'a Image,
@@ -32,13 +42,15 @@ pub struct Comparison<'a> {
     deletes: Sorter<'a>,
     writes: Sorter<'a>,
     counts: Counts,
+    ends: Ends,
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(store: &'a Store, earlier: &'a Image, memory: usize) -> io::Result<Self> {
         let mut index = IndexReader::new(store, earlier)?;
         let [deletes, writes] = [(); 2].map(|()| Sorter::new(&store.0, memory / 2));
-        Ok(Self { store, earlier, head: index.read()?, index, deletes, writes, counts: Counts::default() })
+        let (counts, ends) = Default::default();
+        Ok(Self { store, earlier, head: index.read()?, index, deletes, writes, counts, ends })
     }
 
     #[inline]
@@ -46,6 +58,8 @@ impl<'a> Comparison<'a> {
         while let Some(gone) = self.head.filter(&is_gone) {
             self.deletes.push(Entry { key: gone.offset.into(), ..gone })?;
             self.counts.deletes += 1;
+            self.ends.deleted[0] = self.ends.deleted[0].max(Some(gone.offset));
+            self.ends.deleted.sort_unstable();
             self.head = self.index.read()?;
         }
         Ok(())
@@ -56,6 +70,9 @@ impl<'a> Comparison<'a> {
     pub fn push(&mut self, entry: Entry) -> io::Result<()> {
         self.delete_while(|head| head.key < entry.key)?;
         let earlier = self.head.filter(|head| head.key == entry.key);
+        let kept = earlier.map(|it| it.offset);
+        self.ends.last = self.ends.last.max((entry.offset, kept));
+        self.ends.last_kept = self.ends.last_kept.max(kept);
         match earlier {
             Some(earlier) => {
                 self.head = self.index.read()?;
@@ -66,16 +83,19 @@ impl<'a> Comparison<'a> {
             }
             None => self.counts.inserts += 1,
         }
-        self.writes.push(Entry {
-            key: entry.offset.into(),
-            offset: earlier.map_or(NO_ROW, |it| it.offset),
-            hash: 0,
-        })
+        self.writes.push(Entry { key: entry.offset.into(), offset: kept.unwrap_or(NO_ROW), hash: 0 })
     }
 
     /// After the later index's last entry.
     pub fn count(&mut self) -> io::Result<Counts> {
         self.delete_while(|_| true).map(|()| self.counts)
+    }
+
+    /// After `count`: whether the later file ends at a row of the earlier one, and lacks all that
+    /// followed it, which is more than one.
+    pub fn looks_cut_off(&self) -> bool {
+        let Ends { last, last_kept, deleted } = self.ends;
+        last.1 == last_kept && deleted[0] > last_kept && last_kept.is_some()
     }
 
     /// Writes and syncs a file of the deletes, and one of the rest.

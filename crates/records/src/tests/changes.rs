@@ -157,6 +157,24 @@ fn low_values_that_become_high_values_are_a_change() {
 }
 
 #[test]
+fn a_file_that_lacks_its_last_rows_is_refused_by_default() {
+    let take = |max_delete: crate::MaxDelete, ids: Vec<u32>| {
+        let records = |ids: Vec<u32>| ids.iter().map(|id| format!("{id}a")).collect::<Vec<_>>().join(" ");
+        let mut rig = Rig::of(&records((1..=30).collect()));
+        rig.specs[0].max_delete = max_delete;
+        rig.write("t.dat", unload(&records(ids)));
+        rig.once().map_or_else(|error| error.to_string(), |commits| commits.concat())
+    };
+    let usual = crate::MaxDelete::default();
+    assert_has(take(usual, (1..=28).collect()), &["looks cut off", "send the file again"]);
+    assert_has(take(usual, (2..=28).collect()), &["looks cut off"]);
+    assert_eq!(take("10%".parse().unwrap(), (1..=28).collect()), "29|a> 30|a>");
+    assert_eq!(take(usual, (2..=29).collect()), "1|a> 30|a>");
+    assert_eq!(take(usual, (1..=28).chain([31]).collect()), "29|a> 30|a> >31|a");
+    assert_eq!(take(usual, (1..=28).rev().collect()), "29|a> 30|a>");
+}
+
+#[test]
 fn a_small_table_may_lose_one_row_but_not_its_last() {
     let mut rig = Rig::of("1a 2b 3c");
     let mut take = |max_delete, records| {
