@@ -64,7 +64,8 @@ pub fn views(catalog: &Catalog, dialect: Dialect, expires: bool) -> Result<Strin
             sql += "\n-- The files hold no copy of this table (initial = true), so they lack rows that have not changed.";
         }
         if entry.whole || !expires {
-            sql += &format!("\n{}\n{};", dialect.create_view(&format!("{stem}_current")), table.current());
+            let view = format!("{stem}_{}", if entry.whole { "current" } else { "changed" });
+            sql += &format!("\n{}\n{};", dialect.create_view(&view), table.current());
         }
         sql += "\n";
     }

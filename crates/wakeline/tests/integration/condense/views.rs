@@ -123,8 +123,9 @@ fn a_value_that_no_file_holds_is_never_shown_as_null() {
     lake.source.sql("DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (3, 0, NULL)");
     lake.once();
     let duckdb = DuckDb::new(&lake.views());
-    assert_eq!(duckdb.rows("FROM t_current"), [json!({ "id": 3, "n": 0, "body": null })]);
+    duckdb.run("FROM t_current").exits(1).complains(&["t_current", "does not exist"]);
+    assert_eq!(duckdb.rows("FROM t_changed"), [json!({ "id": 3, "n": 0, "body": null })]);
     lake.source.sql("UPDATE t SET n = 1 WHERE id = 1");
     lake.once();
-    duckdb.run("FROM t_current").exits(1).complains(&["body", "initial = true"]);
+    duckdb.run("FROM t_changed").exits(1).complains(&["body", "initial = true"]);
 }
