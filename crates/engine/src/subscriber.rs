@@ -1,7 +1,8 @@
 //! What every reader of a change log has in common, whatever it delivers to.
 
 use serde::{Deserialize, Serialize};
-use wakeline_core::{Error, ErrorKind, Finding, Offset, Result};
+use wakeline_core::contract::Identity;
+use wakeline_core::{Error, ErrorKind, Finding, Offset, Result, TableName};
 use wakeline_log::Checkpoint;
 
 use crate::capture::Link;
@@ -50,6 +51,12 @@ pub trait Subscriber: Send + Sync {
     fn destination(&self) -> String;
 
     fn wishes(&self) -> Vec<Wish>;
+
+    /// Whether it asks for the table by name, and not only by a pattern.
+    fn names(&self, table: &TableName, source: &Identity) -> bool {
+        let spellings = [table.to_string(), table.relative_to(&source.default_schema)];
+        self.wishes().iter().any(|wish| spellings.iter().any(|name| name.eq_ignore_ascii_case(&wish.tables)))
+    }
 
     /// What is wrong with its own settings, or with the source for their sake. Asks no server.
     fn source_findings(&self, selection: &Selection) -> Vec<Finding>;

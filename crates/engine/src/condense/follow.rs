@@ -56,7 +56,8 @@ impl Session<'_> {
             match self.catalog.tables.get(&table.name).map(|entry| gap(entry, table, connector)) {
                 // A table that turns up by itself was written to before capture knew of it.
                 None => {
-                    is_new = self.job.spec.initial || !known.is_empty() && self.came_by_pattern(&source.name)
+                    is_new = self.job.spec.initial
+                        || !known.is_empty() && !self.job.names(&source.name, &self.survey.identity)
                 }
                 Some(cause) => {
                     let cause = cause.or_else(|| interrupted.get(&source.name).cloned());
@@ -96,14 +97,6 @@ impl Session<'_> {
         self.routes = routes;
         self.show_tables(selection);
         Ok(())
-    }
-
-    fn came_by_pattern(&self, table: &TableName) -> bool {
-        let spellings = [table.to_string(), table.relative_to(&self.survey.identity.default_schema)];
-        self.job
-            .wishes()
-            .iter()
-            .all(|wish| !spellings.iter().any(|name| name.eq_ignore_ascii_case(&wish.tables)))
     }
 
     fn show_tables(&self, selection: &Selection) {

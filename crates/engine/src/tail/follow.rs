@@ -86,7 +86,7 @@ pub fn run(tail: Tail<'_>, link: &Link<'_>, advanced: &mut bool) -> Result<()> {
     }
 }
 
-/// Even a new table that cannot be captured stops a tail, which could not copy its rows later.
+/// Even a new table that cannot be captured stops a tail, whose reader would miss its events.
 fn select(link: &Link<'_>) -> Result<(Arc<Survey>, Selection)> {
     let survey = link.survey(false)?;
     link.select(&survey, |_| false).map(|selection| (survey, selection))
@@ -241,6 +241,8 @@ impl Follower<'_> {
                         .interruption(&then.table, &table, watched)
                         .map(|cause| (table.name.clone(), cause)),
                 );
+            } else if stored.is_some() && !tail.names(&table.name, &selection.identity) {
+                gaps.push((table.name.clone(), "it had none before it matched a pattern".into()));
             } else if stored.is_some() {
                 tracing::warn!(
                     "{name}: {} is followed from now on; its earlier changes have no events",

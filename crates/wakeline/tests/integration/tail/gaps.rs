@@ -41,6 +41,23 @@ fn a_table_whose_rows_changed_without_events_is_printed_anew() {
 }
 
 #[test]
+fn a_new_table_begins_with_its_rows_unless_it_was_added_by_name() {
+    for engine in [Engine::POSTGRES, Engine::MARIADB, Engine::Sqlite] {
+        let tailed = Tailed::new(stocked(engine.database()));
+        let kinds_after_making = |table: &str, tables: &str| {
+            tailed.source.sql(&format!(
+                "CREATE TABLE {table} (id integer PRIMARY KEY);\nINSERT INTO {table} VALUES (7);"
+            ));
+            let printed = events(&tailed.once(&["--fix", "--tables", tables]).succeeds().stdout);
+            printed.iter().map(|event| event["op"].as_str().unwrap().to_owned()).collect::<String>()
+        };
+        // A binlog has the insert too.
+        assert_eq!(kinds_after_making("matched", "*").trim_start_matches('c'), "tr");
+        assert_eq!(kinds_after_making("named", "*,named").trim_start_matches('c'), "");
+    }
+}
+
+#[test]
 fn an_accepted_gap_is_not_mended_and_an_unreadable_value_must_be_accepted() {
     let tailed = Tailed::new(stocked(sqlite()));
     tailed.source.sql("UPDATE items SET name = CAST(x'ff' AS text) WHERE id = 3;");
