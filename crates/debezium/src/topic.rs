@@ -1,5 +1,7 @@
 //! What topics are called, and which partition a key belongs to.
 
+/// Where Debezium's PostgreSQL connector finds tables that users name without a schema.
+pub const USUAL_SCHEMA: &str = "public";
 const LONGEST_NAME: usize = 249;
 
 /// Whether Kafka allows it in a topic's name.

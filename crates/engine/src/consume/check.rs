@@ -83,6 +83,11 @@ impl Consumer<'_> {
                     "give the table a key, or publish it with Wakeline",
                 ),
                 (
+                    !form.is_marked && !form.is_declared,
+                    "has no schema block, so its decimals and times are read right only if the target's columns have the source's scale and precision",
+                    "set the connector's value.converter.schemas.enable=true",
+                ),
+                (
                     !form.is_marked && form.table.columns.iter().any(|it| it.nullable && it.has_default),
                     "has a column with a default, which Debezium may send in place of NULL",
                     "set the connector's value.converter.replace.null.with.default=false",

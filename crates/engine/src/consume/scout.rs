@@ -9,13 +9,12 @@ use wakeline_core::contract::{Arrival, Fetched, ListedTable, Partition, TopicRea
 use wakeline_core::{Error, ErrorKind, Finding, Result, TableName};
 use wakeline_debezium::marks::{Description, Entry, Start, catalog_prefix};
 use wakeline_debezium::read::{Decoder, Expectation, Form, HEADERS};
+use wakeline_debezium::topic::USUAL_SCHEMA;
 
 use super::Consumer;
 use crate::subscriber::Subscriber;
 use crate::survey::Listing;
 
-/// Where Debezium's PostgreSQL connector finds tables that users name without a schema.
-pub const USUAL_SCHEMA: &str = "public";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A topic that the subscription asks for.

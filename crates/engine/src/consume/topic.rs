@@ -6,9 +6,10 @@ use std::sync::Arc;
 use wakeline_core::contract::{Binding, Captured, Identity, Partition, Peer};
 use wakeline_core::{Error, ErrorKind, Finding, Result, Table, TableName};
 use wakeline_debezium::read::{Decimals, Decoder, Expectation, Form};
+use wakeline_debezium::topic::USUAL_SCHEMA;
 
 use super::Consumer;
-use super::scout::{Scout, Sighting, USUAL_SCHEMA, partitions_of};
+use super::scout::{Scout, Sighting, partitions_of};
 use crate::model::{self, MapSpec};
 use crate::subscription::{Family, Mapped, Mapping, Projection};
 
