@@ -4,7 +4,7 @@ CREATE TABLE parts (id int PRIMARY KEY, price int, doubled bigint AS (price * 2)
   secret int INVISIBLE, KEY (doubled)) PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (10), PARTITION high VALUES LESS THAN (100));
 CREATE TABLE plain (id int PRIMARY KEY, v int) ENGINE = MyISAM;
 -- == prepared
-@oracle-mysql ALTER TABLE plain ENGINE = InnoDB;
+ALTER TABLE plain ENGINE = InnoDB;
 -- == step
 INSERT INTO parts (id, price, secret) VALUES (1, 5, 6), (2, NULL, NULL), (50, 7, 8);
 INSERT INTO plain VALUES (1, 1), (2, 2);

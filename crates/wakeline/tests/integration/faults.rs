@@ -66,7 +66,8 @@ fn a_frozen_two_way_flow_does_not_hold_the_application_up_for_long() {
     };
     std::thread::scope(|threads| {
         threads.spawn(|| freeze(private_server(&[]).database(), "pg_locks WHERE NOT granted"));
-        let is_blocked = "information_schema.processlist WHERE db = database() AND id <> connection_id() AND info IS NOT NULL AND time > 0";
+        let is_blocked =
+            "information_schema.processlist WHERE db = database() AND info LIKE 'UPDATE%items%' AND time > 0";
         freeze(Engine::MARIADB.database(), is_blocked);
     });
 }

@@ -54,7 +54,7 @@ fn an_account_that_may_not_alter_the_target_gets_the_statements() {
     let (server, target) = (Mysql::shared(Flavor::Mariadb), Engine::MARIADB.database().with(ITEMS));
     let (account, mut pair) = (server.account(""), crate::support::pair(stocked(sqlite()), target));
     server.administer(&format!(
-        "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON {}.* TO {account}",
+        "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, TRIGGER ON {}.* TO {account}",
         pair.target.name
     ));
     pair.target_url = server.url(&account, &pair.target.name);
