@@ -51,18 +51,24 @@ fn a_frozen_two_way_flow_does_not_hold_the_application_up_for_long() {
         add_items(&pair.source, 1);
         process.wait_until("a change", || pair.target.count("items") == 21);
         let mut application = pair.target.session();
-        application.sql("BEGIN;\nSELECT id FROM items WHERE id = 2 FOR UPDATE;");
-        pair.source.sql("UPDATE items SET amount = 7 WHERE id = 2");
-        process.wait_until("its write to wait", || pair.target.count(is_blocked) > 0);
-        process.signal(Signal::SIGSTOP);
-        application.sql("COMMIT");
         let is_free =
             || !pair.target.rows("SELECT id FROM items WHERE id = 2 FOR UPDATE SKIP LOCKED").is_empty();
-        wait_until("it to get the lock", || !is_free());
-        wait_until("the server to take the lock from it", is_free);
-        process.signal(Signal::SIGCONT);
         let rows = |database: &Database| database.rows("SELECT * FROM items ORDER BY id");
-        process.wait_until("equal rows", || rows(&pair.source) == rows(&pair.target));
+        // It may be waiting for another lock, or finish before the signal lands.
+        let was_frozen_with_the_lock = (7..17).any(|amount| {
+            application.sql("BEGIN;\nSELECT id FROM items WHERE id = 2 FOR UPDATE;");
+            pair.source.sql(&format!("UPDATE items SET amount = {amount} WHERE id = 2"));
+            process.wait_until("its write to wait", || pair.target.count(is_blocked) > 0);
+            process.signal(Signal::SIGSTOP);
+            application.sql("COMMIT");
+            wait_until("its write to go on", || pair.target.count(is_blocked) == 0);
+            let has_the_lock = !is_free();
+            wait_until("the server to take the lock from it", is_free);
+            process.signal(Signal::SIGCONT);
+            process.wait_until("equal rows", || rows(&pair.source) == rows(&pair.target));
+            has_the_lock
+        });
+        assert!(was_frozen_with_the_lock);
     };
     std::thread::scope(|threads| {
         threads.spawn(|| freeze(private_server(&[]).database(), "pg_locks WHERE NOT granted"));

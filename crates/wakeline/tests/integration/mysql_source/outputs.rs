@@ -24,7 +24,7 @@ fn a_tail_starts_from_now_and_keeps_to_its_database() {
              CREATE TABLE later (id integer); INSERT INTO later VALUES (7)",
         );
         let seen = events(tail(&wakeline, &source, &[]));
-        assert_eq!(seen.iter().map(|event| event["op"].as_str().unwrap()).collect::<String>(), "udtc");
+        assert_eq!(seen.iter().map(|event| event["op"].as_str().unwrap()).collect::<String>(), "udtctr");
         assert_eq!(seen[0]["before"], json!({"id": 2, "name": "item 2", "amount": 0}));
         assert_eq!((&seen[0]["after"]["name"], &seen[3]["after"]["id"]), (&json!("é"), &json!(7)));
     });
