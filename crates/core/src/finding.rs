@@ -34,6 +34,9 @@ pub struct Finding {
     pub sql: Vec<String>,
     #[serde(skip)]
     pub side_effect: Option<SideEffect>,
+    /// Whether Wakeline may run `sql` itself, on an empty table that it is about to fill.
+    #[serde(skip)]
+    pub is_preparation: bool,
 }
 
 impl Finding {
@@ -46,6 +49,7 @@ impl Finding {
             fix: fix.into(),
             sql: Vec::new(),
             side_effect: None,
+            is_preparation: false,
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use wakeline_core::contract::{Binding, Blueprint, Captured, Connector, Destination, Target};
-use wakeline_core::{ErrorKind, Finding, Result, SideEffect, Table, TableName};
+use wakeline_core::{ErrorKind, Finding, Result, Severity, SideEffect, Table, TableName};
 
 use super::Subscription;
 use super::cascade::Cascades;
@@ -17,11 +17,14 @@ use crate::survey::{Selection, Surveyed};
 
 const NEEDS_COPY: &str = "the table needs a new copy";
 
+#[derive(Default)]
 pub struct Plan {
     pub routes: Vec<Route>,
     pub findings: Vec<Finding>,
     /// `IBMSNAP_REGISTER`, if it is to be created.
     pub register: Option<Blueprint>,
+    /// The statements that make empty tables fit to be filled.
+    pub preparations: Vec<String>,
 }
 
 /// One source table on its way into one target table.
@@ -79,7 +82,7 @@ impl Plan {
     ) -> Result<Self> {
         let Subscription { spec, name, .. } = subscription;
         let [from, to] = subscription.connectors()?;
-        let mut plan = Self { routes: Vec::new(), findings: Vec::new(), register: None };
+        let mut plan = Self::default();
         if ledger
             .place
             .as_ref()
@@ -150,6 +153,7 @@ impl Plan {
         }
         let of_target = target.check(&missing, &existing)?;
         plan.findings.extend(of_target);
+        plan.take_on_preparations();
         plan.findings.extend(subscription.quarantine_findings(&plan.routes, target)?);
         plan.register = super::ccd::check(subscription, &plan.routes, ledger, target, &mut plan.findings)?;
         plan.judge_side_effects(subscription, ledger, &target.identity().default_schema)?;
@@ -170,6 +174,19 @@ impl Plan {
             }
         };
         stale.into_iter().for_each(|finding| finding.fix = format!("run {resync}; or {}", finding.fix));
+    }
+
+    fn take_on_preparations(&mut self) {
+        for finding in self.findings.iter_mut().filter(|finding| finding.is_preparation) {
+            let is_filled =
+                |it: &Route| it.action == Action::Fill && finding.table.as_ref() == Some(&it.record);
+            if self.routes.iter().any(is_filled) {
+                finding.severity = Severity::Warning;
+                finding.fix =
+                    "none is needed: the table is empty, so a run changes that before its copy".into();
+                self.preparations.extend_from_slice(&finding.sql);
+            }
+        }
     }
 
     fn judge_side_effects(

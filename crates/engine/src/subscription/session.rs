@@ -87,7 +87,12 @@ impl<'a> Session<'a> {
         // What an earlier process committed last may not be on disk yet.
         session.commit_durably()?;
         let _creating = subscription.project.creating[&subscription.spec.target].lock();
-        let plan = evolve::plan(&mut session, holds)?;
+        let mut plan = evolve::plan(&mut session, holds)?;
+        if !plan.preparations.is_empty() && refusal(&plan.findings).is_ok() {
+            plan.preparations.iter().for_each(|sql| tracing::warn!("{}: running {sql}", link.name()));
+            session.target.execute(&plan.preparations)?;
+            plan = evolve::plan(&mut session, holds)?;
+        }
         session.routes = plan.routes;
         session.show_tables();
         refusal(&plan.findings)?;

@@ -181,7 +181,10 @@ pub fn transactions(target: &mut MysqlTarget, described: &Described) -> Result<O
     let problem = format!(
         "the table is stored by {engine}, which has no transactions, so a restart of the server could lose rows and keep their position"
     );
-    let finding = Finding::error(problem, "have InnoDB store it").in_table(table);
+    let fix = "have InnoDB store it; if it has been replicated like this, `wakeline verify --repair` then mends any loss";
+    // Any other engine was chosen for what InnoDB does not do.
+    let is_preparation = matches!(&**engine, "MyISAM" | "Aria") && target.rights.on_table("ALTER", table);
+    let finding = Finding { is_preparation, ..Finding::error(problem, fix).in_table(table) };
     Ok(Some(finding.with_sql(format!("ALTER TABLE {} ENGINE=InnoDB", Sql.table(table)))))
 }
 

@@ -3,8 +3,6 @@
 CREATE TABLE parts (id int PRIMARY KEY, price int, doubled bigint AS (price * 2) VIRTUAL, label varchar(20) AS (concat('p', id)) STORED,
   secret int INVISIBLE, KEY (doubled)) PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (10), PARTITION high VALUES LESS THAN (100));
 CREATE TABLE plain (id int PRIMARY KEY, v int) ENGINE = MyISAM;
--- == prepared
-ALTER TABLE plain ENGINE = InnoDB;
 -- == step
 INSERT INTO parts (id, price, secret) VALUES (1, 5, 6), (2, NULL, NULL), (50, 7, 8);
 INSERT INTO plain VALUES (1, 1), (2, 2);

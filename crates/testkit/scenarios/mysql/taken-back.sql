@@ -2,8 +2,6 @@
 -- == schema
 CREATE TABLE kept (id int PRIMARY KEY, v text);
 CREATE TABLE notes (id int PRIMARY KEY) ENGINE = MyISAM;
--- == prepared
-@oracle-mysql ALTER TABLE notes ENGINE = InnoDB;
 -- == step
 INSERT INTO kept VALUES (1, 'first');
 -- == step: XA transactions that end in each way

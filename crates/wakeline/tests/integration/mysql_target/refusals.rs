@@ -55,7 +55,7 @@ fn check_names_what_would_go_wrong_and_a_refused_row_is_named() {
         let outcome = pair.run("check", &["--json"]).exits(1);
         finding(&outcome, "error", &["words", "for equal"]);
         finding(&outcome, "error", &["count_updates", "accept_side_effects"]);
-        pair.target.sql(finding(&outcome, "error", &["MyISAM"])["sql"][0].as_str().unwrap());
+        pair.target.sql(finding(&outcome, "warning", &["MyISAM"])["sql"][0].as_str().unwrap());
         pair.target.sql("DROP TABLE words");
         assert_has(&pair.once(&["--accept-side-effects", "items"]).exits(1).stderr, &["items", "id=17"]);
         assert_eq!(pair.target.count("items"), 0);
@@ -63,8 +63,26 @@ fn check_names_what_would_go_wrong_and_a_refused_row_is_named() {
 }
 
 #[test]
+fn only_an_empty_myisam_table_is_given_to_innodb() {
+    let table = "CREATE TABLE items (id bigint PRIMARY KEY, name text, amount bigint) ENGINE=MyISAM;";
+    let myisam = "information_schema.tables WHERE table_schema = database() AND engine = 'MyISAM'";
+    for flavor in FLAVORS {
+        let target = database(flavor).with(table).with("INSERT INTO items VALUES (-1, 'own', 0)");
+        let pair = pair(stocked(sqlite()), target);
+        pair.once(&["--existing", "repair"]).exits(1).complains(&["MyISAM", "ENGINE=InnoDB"]);
+        pair.target.sql("DELETE FROM items");
+        pair.run("check", &[]).exits(0);
+        assert_eq!(pair.target.count(myisam), 1);
+        pair.catch_up();
+        assert_eq!(pair.target.count(myisam), 0);
+        assert_eq!(pair.target.count("items"), pair.source.count("items"));
+    }
+}
+
+#[test]
 fn a_table_that_loses_its_transactions_is_refused_from_then_on() {
     let pair = pair(sqlite().with("CREATE TABLE heap (id integer PRIMARY KEY)"), database(Flavor::Mariadb));
+    pair.source.sql("INSERT INTO heap VALUES (0)");
     pair.catch_up();
     for engine in ["MEMORY", "MyISAM", "Aria"] {
         pair.target.sql(&format!("ALTER TABLE heap ENGINE={engine}"));
